@@ -1,0 +1,3 @@
+from btlib.course.cli import main
+
+raise SystemExit(main())

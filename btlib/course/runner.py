@@ -1,0 +1,152 @@
+"""Executes the notebooks in order with Papermill, and publishes each one's figures once it has finished."""
+
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+from jupyter_client import AsyncKernelManager
+from jupyter_client.kernelspec import KernelSpecManager
+from nbclient.exceptions import DeadKernelError
+
+from btlib.course import parameters
+from btlib.course.profiles import ROOT, settings_for
+from btlib.storage import atomic, digest
+
+PROMISED_FILE = re.compile(r"""^\s*lesson\.(figure|table)\(\s*["'](\w+)["']""", re.MULTILINE)
+SUFFIXES = {"figure": (".png", ".scan.png"), "table": (".csv",)}
+
+
+class NotebookFailed(Exception):
+    """Says which notebook, which cell and why."""
+
+
+def run(
+    profile: str = "demo",
+    only: Sequence[str] = (),
+    data: Path | None = None,
+    out: Path | None = None,
+    overrides: Mapping[str, str] | None = None,
+    course: Path = ROOT,
+) -> None:
+    settings_for(profile)
+    notebooks = _select(course / "notebooks", only)
+    defaults = {notebook: _defaults(notebook) for notebook in notebooks}
+    known = {name: value for each in defaults.values() for name, value in each.items()}
+    changed = {name: parameters.from_text(text, known.get(name)) for name, text in (overrides or {}).items()}
+    parameters.check(changed, known)
+    if "profile" in changed:
+        raise ValueError(f"Give the profile on its own, as in: btlib run {changed['profile']}")
+    if data and not data.exists():
+        raise FileNotFoundError(f"--data: {data} does not exist.")
+
+    # Other data or parameters get a folder of their own, so that the committed results stay what they claim to be.
+    extras = [f"{name}-{value}" for name, value in changed.items() if value != known[name]]
+    extras += [data.resolve().stem, digest(str(data.resolve()))[:6]] if data else []
+    name = re.sub(r"[^\w.-]", "_", "-".join([profile, *extras]))
+    base = (out or course).resolve()
+    runs = base / "runs" / name
+    figures = runs / "figures" if extras else base / "figures" / name
+    runs.mkdir(parents=True, exist_ok=True)
+    for notebook in notebooks:
+        started = time.perf_counter()
+        print(f"{notebook.stem} ...", flush=True)
+        values = {"profile": profile} | {key: value for key, value in changed.items() if key in defaults[notebook]}
+        with tempfile.TemporaryDirectory() as staging:
+            _execute(notebook, runs / notebook.name, values, Path(staging), data)
+            _publish(Path(staging), figures)
+        print(f"{notebook.stem} took {time.perf_counter() - started:.0f} s", flush=True)
+    print(f"Executed notebooks: {runs}\nFigures and tables: {figures}")
+
+
+def _select(folder: Path, only: Sequence[str]) -> list[Path]:
+    notebooks = sorted(folder.glob("[0-9][0-9]_*.ipynb"))
+    if not notebooks:
+        raise FileNotFoundError(
+            f"There are no notebooks in {folder}. Run btlib from a clone, installed with pip install -e."
+        )
+    names = {name: notebook for notebook in notebooks for name in (notebook.name[:2], notebook.stem, notebook.name)}
+    for name in only:
+        if name.zfill(2) not in names:
+            raise ValueError(f"There is no notebook {name!r}, only: {', '.join(each.stem for each in notebooks)}.")
+    return sorted({names[name.zfill(2)] for name in only}) or notebooks
+
+
+def _defaults(notebook: Path) -> dict[str, Any]:
+    for number, cell in enumerate(nbformat.read(notebook, as_version=4).cells, start=1):
+        if "parameters" in cell.metadata.get("tags", []):
+            try:
+                return parameters.declared(cell.source)
+            except (ValueError, SyntaxError) as error:
+                raise NotebookFailed(f"{notebook.name}, cell {number}: {error}") from error
+    raise NotebookFailed(f"{notebook.name} has no cell tagged 'parameters'.")
+
+
+def _execute(notebook: Path, executed: Path, values: dict[str, Any], staging: Path, data: Path | None) -> None:
+    # The kernel starts in another folder, so every path it is given must be absolute.
+    paths = {name: os.environ.get(name) for name in ("BTLIB_DATA", "BTLIB_CACHE")}
+    paths |= {"BTLIB_RUN_FIGURES": str(staging), "BTLIB_RUN_DATA": str(data or "")}
+    environment = {name: str(Path(path).expanduser().resolve()) if path else "" for name, path in paths.items()}
+    failure = None
+    try:
+        papermill.execute_notebook(
+            notebook,
+            executed,
+            values,
+            kernel_name="python3",
+            cwd=notebook.parent,
+            progress_bar=False,
+            kernel_manager_class=_own_kernel(environment),
+            extra_arguments=["--log-level=ERROR"],
+        )
+    except papermill.PapermillExecutionError as error:
+        failure = f"{error.ename}: {error.evalue}"
+    except DeadKernelError:
+        failure = "the kernel died, perhaps for want of memory"
+    cells = [cell for cell in nbformat.read(executed, as_version=4).cells if _is_original(cell)]
+    for number, cell in enumerate(cells, start=1):
+        if failure:
+            problem = failure if cell.metadata.papermill.status != "completed" else None
+        else:
+            problem = _unwritten(cell.source, staging, notebook.name[:2]) if cell.cell_type == "code" else None
+        if problem:
+            start = cell.source.strip().partition("\n")[0]
+            raise NotebookFailed(f"{notebook.name}, cell {number} ({start}): {problem}\nSee {executed}")
+    if failure:
+        raise NotebookFailed(f"{notebook.name}: {failure}\nSee {executed}")
+
+
+def _own_kernel(environment: dict[str, str]) -> type[AsyncKernelManager]:
+    class OwnKernel(AsyncKernelManager):
+        """Starts this interpreter, whichever other kernels are registered as python3."""
+
+        def __init__(self, **options: Any) -> None:
+            super().__init__(**options, kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+
+        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+            await super().start_kernel(**options, env=os.environ | environment)
+
+    return OwnKernel
+
+
+def _is_original(cell: Any) -> bool:
+    return not {"injected-parameters", "papermill-error-cell-tag"} & set(cell.metadata.get("tags", []))
+
+
+def _unwritten(source: str, folder: Path, number: str) -> str | None:
+    for kind, name in PROMISED_FILE.findall(source):
+        if not any((folder / f"{number}_{name}{suffix}").is_file() for suffix in SUFFIXES[kind]):
+            return f"the {kind} {name!r} was not written"
+    return None
+
+
+def _publish(staging: Path, figures: Path) -> None:
+    for file in staging.iterdir():
+        with atomic(figures / file.name) as draft:
+            shutil.copyfile(file, draft)

@@ -1,0 +1,66 @@
+"""The one dataset type."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Dataset:
+    """Slices and what is known about each. Every array has one entry a slice."""
+
+    name: str
+    images: np.ndarray  # (n, size, size) uint8, each slice stretched to 0..255
+    labels: np.ndarray  # class names
+    groups: np.ndarray  # names of what must stay in one fold
+    patients: np.ndarray | None = None
+    masks: np.ndarray | None = None  # (n, size, size) bool, true inside the tumour
+    folds: np.ndarray | None = None  # the publisher's fold numbers
+    grades: np.ndarray | None = None  # "II", "III", "IV", or "" where there is none
+
+    def __post_init__(self) -> None:
+        for name, values in self._arrays().items():
+            if len(values) != len(self.images):
+                raise ValueError(f"There are {len(self.images)} images but {len(values)} {name}.")
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        values = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "name"}
+        return {name: array for name, array in values.items() if array is not None}
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __getitem__(self, selection: Any) -> "Dataset":
+        """A subset, by boolean mask, indices or slice."""
+        rows = np.atleast_1d(np.arange(len(self))[selection])
+        subset: dict[str, Any] = {name: array[rows] for name, array in self._arrays().items()}
+        return replace(self, **subset)
+
+    def __repr__(self) -> str:
+        patients = "patients unknown" if self.patients is None else f"{len(set(self.patients))} patient IDs"
+        return (
+            f"{self.name}: {len(self)} slices of {self.size} px, {patients}, "
+            f"{len(set(self.groups))} groups; classes: {', '.join(map(str, self.classes))}"
+        )
+
+    @property
+    def size(self) -> int:
+        return int(self.images.shape[1])
+
+    @property
+    def classes(self) -> list[str]:
+        return np.unique(self.labels).tolist()
+
+    def relabel(self, labels: Any) -> "Dataset":
+        """The same slices with other labels."""
+        return replace(self, labels=np.asarray(labels).astype(str))
+
+    def counts(self) -> pd.DataFrame:
+        """Slices, patient IDs and groups in each class."""
+        columns = {"class": self.labels, "patient IDs": self.patients, "groups": self.groups}
+        by_class = pd.DataFrame({name: values for name, values in columns.items() if values is not None}).groupby(
+            "class"
+        )
+        return pd.concat([by_class.size().rename("slices"), by_class.nunique()], axis=1)

@@ -1,0 +1,76 @@
+"""`load`: find a data set, read it once, and keep the preprocessed arrays."""
+
+import os
+from collections.abc import Callable, Iterable
+from numbers import Integral
+from pathlib import Path
+
+import numpy as np
+
+from btlib.data import figshare, manifest, phantom
+from btlib.data.dataset import Dataset
+from btlib.data.slices import Slice, assemble
+from btlib.storage import cache_folder, cached, data_folder, digest, source_digest
+
+NAMES = ("figshare", "phantom")
+
+# The files whose change makes cached arrays stale, and how to read them.
+Source = tuple[list[Path], Callable[[], Iterable[Slice]]]
+
+
+def load(source: str | os.PathLike[str], size: int = 128) -> Dataset:
+    """Load "figshare", "phantom", a manifest, or a folder with a manifest.csv or Figshare's .mat files."""
+    if not isinstance(size, Integral) or size < 2:
+        raise ValueError(f"size is the side of a slice in pixels, such as 128, not {size!r}.")
+    if source == "phantom":
+        return _prepare("phantom", ([], lambda: cached("phantoms", _code_version(), phantom.cohort)), size)
+    if source == "figshare":
+        return _prepare("figshare", _figshare(), size, families=True)
+    path = Path(source).expanduser().resolve()
+    if not path.exists():
+        raise FileNotFoundError(f"{source} is neither a path that exists nor one of: {', '.join(NAMES)}.")
+    return _prepare(path.stem, _local(path), size, families=True)
+
+
+def _code_version() -> str:
+    return digest(source_digest("data/*.py"), np.__version__)
+
+
+def _prepare(name: str, source: Source, size: int, families: bool = False) -> Dataset:
+    files, read = source
+    stamps = [(str(file), status.st_size, status.st_mtime_ns) for file in files for status in [file.stat()]]
+    key = digest(name, int(size), stamps, _code_version())
+    return cached("data", key, lambda: assemble(name, read(), size, families))
+
+
+def _local(path: Path) -> Source:
+    listing = path if path.is_file() else path / "manifest.csv"
+    if listing.is_file():
+        rows = manifest.read_rows(listing)
+        return [listing, *manifest.listed_files(listing, rows)], lambda: manifest.read_slices(listing, rows)
+    if files := sorted(path.rglob("*.mat")):
+        return files, lambda: figshare.read_slices(files)
+    raise FileNotFoundError(f"{path} holds neither a manifest.csv nor Figshare's .mat files.")
+
+
+def _figshare() -> Source:
+    folder = data_folder() / "figshare"
+    if (folder / "manifest.csv").is_file():
+        return _local(folder)
+    if not all((folder / name).is_file() for name in figshare.FILES):
+        folder = _download_folder("figshare")
+    files = [folder / name for name in figshare.FILES]
+    if not all(file.is_file() for file in files):
+        figshare.download(folder)
+
+    def read() -> Iterable[Slice]:
+        figshare.download(folder)  # files put there by hand get their checksums tested too
+        return figshare.read_slices(files)
+
+    return files, read
+
+
+def _download_folder(name: str) -> Path:
+    folder = data_folder() / name
+    nearest = next(path for path in [folder, *folder.parents] if path.exists())
+    return folder if os.access(nearest, os.W_OK) else cache_folder() / "downloads" / name

@@ -1,0 +1,127 @@
+"""A list of layers as a plain Flax module."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from flax import nnx
+
+from btlib.models.layers import (
+    AvgPool,
+    Conv,
+    Dense,
+    Dropout,
+    Flatten,
+    Layer,
+    MaxPool,
+    Pool,
+    activate,
+    input_side,
+    output_side,
+)
+
+
+class InputTooSmall(ValueError):
+    """The feature maps would shrink to nothing before the last layer."""
+
+
+def _glorot(key: jax.Array, shape: tuple[int, ...], dtype: Any) -> jax.Array:
+    """Keras's default start, which the papers used. Drawn by NumPy: JAX would compile anew for each shape."""
+    limit = np.sqrt(6 / (np.prod(shape[:-2]) * sum(shape[-2:])))
+    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    return jax.device_put(rng.uniform(-limit, limit, shape).astype(dtype))
+
+
+def _zeros(key: jax.Array, shape: tuple[int, ...], dtype: Any) -> jax.Array:
+    return jax.device_put(np.zeros(shape, dtype))
+
+
+class Network(nnx.Module):
+    """Maps images (n, size, size, 1) to logits (n, classes), working out each layer's input size.
+
+    Calling it runs ordinary Flax layers. On a CPU, `CNNClassifier` runs the same weights through `fast`.
+    """
+
+    def __init__(self, layers: Iterable[Layer], size: int, rngs: nnx.Rngs) -> None:
+        self.layers, self.size = tuple(layers), size
+        if size < (smallest := input_side(self.layers)):
+            raise InputTooSmall(
+                f"This network needs images of at least {smallest} px, and these have {size} px. "
+                f"Load the data with size={smallest} or more."
+            )
+        start: dict[str, Any] = {"kernel_init": _glorot, "bias_init": _zeros, "rngs": rngs}
+        parts: dict[int, Any] = {}
+        shapes: list[tuple[int, ...]] = [(size, size, 1)]
+        for index, layer in enumerate(self.layers):
+            shape = shapes[-1]
+            _check_position(layer, index, is_flat=len(shape) == 1)
+            side = output_side(layer, shape[0])
+            match layer:
+                case Conv(filters, kernel, stride, padding):
+                    parts[index] = nnx.Conv(shape[-1], filters, (kernel, kernel), stride, padding=padding, **start)
+                    shape = (side, side, filters)
+                case Pool():
+                    shape = (side, side, shape[-1])
+                case Flatten():
+                    shape = (side * side * shape[-1],)
+                case Dense(units):
+                    parts[index] = nnx.Linear(shape[0], units, **start)
+                    shape = (units,)
+                case Dropout(rate):
+                    parts[index] = nnx.Dropout(rate, rngs=rngs)
+            shapes.append(shape)
+        self.parts = nnx.data(parts)
+        self.shapes = tuple(shapes[1:])
+
+    def __call__(self, images: jax.Array) -> jax.Array:
+        return self.activations(images)[-1]
+
+    def activations(self, images: jax.Array) -> list[jax.Array]:
+        """The output of every layer."""
+        x, outputs = images, []
+        for index, layer in enumerate(self.layers):
+            match layer:
+                case Conv() | Dense():
+                    x = activate(layer, self.parts[index](x))
+                case AvgPool():
+                    x = nnx.avg_pool(x, (2, 2), (2, 2))
+                case MaxPool():
+                    x = nnx.max_pool(x, (2, 2), (2, 2))
+                case Flatten():
+                    x = jnp.reshape(x, (len(x), -1))
+                case Dropout():
+                    x = self.parts[index](x)
+            outputs.append(x)
+        return outputs
+
+    def table(self) -> pd.DataFrame:
+        """Output shape, parameters, multiply-adds for one image, and receptive field, layer by layer."""
+        rows, field, jump = [], 1, 1
+        for index, (layer, shape) in enumerate(zip(self.layers, self.shapes, strict=True)):
+            name, parameters, multiply_adds = type(layer).__name__, 0, 0
+            if isinstance(layer, Conv | Pool):
+                name += f" {layer.kernel}x{layer.kernel}"
+                field, jump = field + (layer.kernel - 1) * jump, jump * layer.stride
+            if isinstance(layer, Conv | Dense):
+                weights = self.parts[index].kernel[...].size
+                parameters = weights + shape[-1]
+                multiply_adds = weights * (shape[0] ** 2 if isinstance(layer, Conv) else 1)
+            seen = self.size if len(shape) == 1 else min(field, self.size)
+            rows.append((name, " x ".join(map(str, shape)), parameters, multiply_adds, seen))
+        return pd.DataFrame(rows, columns=["layer", "output", "parameters", "multiply-adds", "receptive field"])
+
+
+def _check_position(layer: Layer, index: int, is_flat: bool) -> None:
+    if not isinstance(layer, Layer):
+        raise TypeError(
+            f"Layer {index}, {layer!r}, is not one of btlib's layers. "
+            "For other layers, write an nnx.Module and hand that to CNNClassifier."
+        )
+    if isinstance(layer, Dense | Dropout) != is_flat:
+        raise ValueError(
+            f"Layer {index}, {type(layer).__name__}, is out of place: convolutions and pools come "
+            "first, then one Flatten, then dense layers and dropout."
+        )

@@ -1,0 +1,40 @@
+"""The papers' networks, and the training settings that go with each name."""
+
+from collections.abc import Callable
+from functools import partial
+
+from flax import nnx
+
+from btlib.models.layers import AvgPool, Conv, Dense, Flatten, Layer
+from btlib.models.network import Network
+from btlib.models.recipe import Recipe
+
+
+def btc_fcnn(size: int, n_classes: int, rngs: nnx.Rngs, bottleneck: int | None = 10) -> Network:
+    """Abd El-Wahab et al. 2023. `bottleneck` is the number of filters in each 1x1 layer."""
+    squeeze: list[Layer] = [Conv(bottleneck, 1)] if bottleneck else []
+    block = [Conv(32, 3), *squeeze, AvgPool()]
+    head: list[Layer] = [Flatten(), Dense(64), Dense(n_classes, activation=None)]
+    return Network([*block, *squeeze, *block, *squeeze, *block, *head], size, rngs)
+
+
+# The warm-up is ours. Without it, a rate of 0.01 often leaves the network answering one class.
+_BTC = Recipe(batch_size=25, learning_rate=0.01, warmup_steps=200, early_stopping=True)
+
+RECIPES: dict[str, tuple[Callable[..., nnx.Module], Recipe]] = {
+    "btc_fcnn": (btc_fcnn, _BTC),
+    "btc_fcnn_8": (partial(btc_fcnn, bottleneck=8), _BTC),
+    "btc_fcnn_16": (partial(btc_fcnn, bottleneck=16), _BTC),
+    "btc_fcnn_no_1x1": (partial(btc_fcnn, bottleneck=None), _BTC),
+}
+
+
+def look_up(name: str) -> tuple[Callable[..., nnx.Module], Recipe]:
+    if name not in RECIPES:
+        raise ValueError(f"No network is called {name!r}. The names are: {', '.join(RECIPES)}.")
+    return RECIPES[name]
+
+
+def build(name: str, size: int, n_classes: int, seed: int = 0) -> nnx.Module:
+    """A named network with fresh weights."""
+    return look_up(name)[0](size, n_classes, nnx.Rngs(seed))

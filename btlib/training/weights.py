@@ -1,0 +1,43 @@
+"""A network's state as plain NumPy arrays."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+
+
+def _is_key(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _numbers(leaf: Any) -> np.ndarray:
+    return np.array(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+
+
+def _like(leaf: Any, numbers: Any) -> Any:
+    return jax.random.wrap_key_data(numbers, impl=jax.random.key_impl(leaf)) if _is_key(leaf) else numbers
+
+
+def snapshot(arrays: Any) -> Any:
+    """A copy that outlives training, which reuses the memory of the arrays it is given."""
+    return jax.tree.map(lambda leaf: _like(leaf, _numbers(leaf)), arrays)
+
+
+def split_weights(network: nnx.Module) -> tuple[Any, Any]:
+    """What is learnt by gradient, and the rest."""
+    parts = nnx.split(network, nnx.Param, ...)
+    return parts[1], parts[2]
+
+
+def get_weights(network: nnx.Module) -> dict[str, np.ndarray]:
+    leaves = jax.tree.leaves_with_path(nnx.state(network))
+    return {jax.tree_util.keystr(path): _numbers(leaf) for path, leaf in leaves}
+
+
+def set_weights(network: nnx.Module, weights: dict[str, np.ndarray]) -> None:
+    def stored(path: Any, leaf: Any) -> Any:
+        return _like(leaf, weights[jax.tree_util.keystr(path)])
+
+    nnx.update(network, jax.tree.map_with_path(stored, nnx.state(network)))

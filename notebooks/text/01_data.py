@@ -1,0 +1,338 @@
+# ---
+# jupyter:
+#   jupytext:
+#     cell_metadata_filter: tags,-all
+#     notebook_metadata_filter: -jupytext.text_representation.jupytext_version
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # 1. The data, and a score too good to be true
+#
+# Papers that classify brain tumours from MRI often report about 98 % accuracy. Before we rebuild any of them, we
+# look at the pictures they learn from, and try a method so simple that it ought to fail.
+#
+# **By the end you can**
+#
+# - describe the three tumours, and point to each in a slice;
+# - explain each preprocessing step between a scanner's file and a model's input;
+# - split data by patient, and show by experiment why splitting by slice misleads.
+#
+# **You need** NumPy, and no knowledge of MRI. **Run time:** about a minute on two CPU cores, plus a download of
+# 880 MB the first time you use real scans.
+#
+# This course is teaching material. It is no medical device, and nothing in it may guide anyone's care.
+
+# %% [markdown]
+# The *profile* decides the data and the amount of work. `"demo"` uses computer-drawn heads, called phantoms, and
+# needs no download. `"class"` uses every real slice. `"paper"` does too, and trains at the papers' full sizes.
+
+# %% tags=["parameters"]
+profile = "demo"
+
+# %% [markdown]
+# `lesson` holds the profile's settings, loads its data, and saves our figures and tables.
+
+# %%
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+import btlib
+from btlib import plots
+from btlib.course.lesson import Lesson
+
+lesson = Lesson("01", profile)
+
+# %% [markdown]
+# ## Three tumours
+#
+# The real scans are Jun Cheng's collection on Figshare (doi 10.6084/m9.figshare.1512427, CC BY 4.0), so we call
+# them "Figshare". An MRI scanner images the head as a stack of thin *slices*. Each slice here shows a tumour and
+# comes with a label, an ID for its patient, and a *mask*: an image that is true inside the tumour and false elsewhere.
+
+# %%
+data = lesson.load(size=lesson.settings.viewing_size)
+print(data)
+print("images:", data.images.shape, data.images.dtype)
+
+# %% [markdown]
+# The scans are *contrast-enhanced T1* images. In a T1 image fat is bright, brain is grey, and fluid, bone and air are
+# dark. Before the scan the patient is injected with a contrast agent. Healthy brain keeps the agent inside its blood
+# vessels, while many tumours let it seep out, and so turn bright. Radiologists say that they *enhance*.
+#
+# | Tumour | Grows from | Where to look | Typical appearance |
+# |---|---|---|---|
+# | **Glioma** | the brain's supporting cells | inside the brain | blurred edge; dark, patchy, or a bright ring around a dark core |
+# | **Meningioma** | the membranes that wrap the brain | against the skull, or on the folds between parts of the brain | sharp edge, evenly bright |
+# | **Pituitary tumour** | a hormone gland under the brain | on the midline, behind the eyes | rounded, often bright |
+#
+# Each row below is one class, with the masks drawn as outlines.
+
+# %%
+lesson.figure("classes", plots.gallery(data), data)
+
+# %% [markdown]
+# *Where* a tumour lies says as much as how it looks. Keep that in mind: a model may learn to recognise the part of
+# the head that was imaged, and never look at the tumour at all.
+#
+# ## Three planes
+#
+# A head can be sliced in three directions, and the collection mixes them without saying which is which.
+#
+# - **Axial** slices are horizontal. You see an oval, sometimes with both eyes.
+# - **Coronal** slices are parallel to the face. You see both halves of the brain, with the neck or jaw below.
+# - **Sagittal** slices show the head in profile.
+#
+# Here are the slices of one patient, the one who has closest to twelve. Try to name each plane.
+
+# %%
+names, slices_each = np.unique(data.groups, return_counts=True)
+one_patient = data[data.groups == names[np.argmin(abs(slices_each - 12))]]
+titles = [f"slice {number + 1}" for number in range(len(one_patient))]
+lesson.figure("one_patient", plots.slices(one_patient, titles), data)
+
+# %% [markdown]
+# Slices from one plane lie a few millimetres apart, and look almost the same. That observation is the key to this
+# whole course.
+#
+# ## How much data is there?
+#
+# There are two answers: many slices, and few patients.
+
+# %%
+lesson.table("counts", data.counts(), data)
+
+# %% [markdown]
+# The last column needs a word. Some Figshare IDs differ only in a last letter, such as `MR040240` and `MR040240B`.
+# They are probably one person scanned twice, though the publisher does not say. To be safe, `btlib` joins them into
+# one **group**. `data.groups` names what must never be divided between training and testing, and "patient" means such
+# a group from here on.
+#
+# Patients do not contribute equally, and tumours differ in size.
+
+# %%
+colours = plots.class_colours(data.classes)
+figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4))
+for name in data.classes:
+    members = data[data.labels == name]
+    left.ecdf(np.unique(members.groups, return_counts=True)[1], color=colours[name], label=plots.literal(name))
+    if members.masks is not None:
+        right.ecdf(100 * members.masks.mean(axis=(1, 2)), color=colours[name])
+left.set(xlabel="slices of one patient", ylabel="share of patients with at most this")
+right.set(xlabel="tumour area (% of the slice)", ylabel="share of slices with at most this")
+left.legend()
+lesson.figure("sizes", figure, data)
+
+# %% [markdown]
+# Every phantom patient has the same number of slices; real ones vary a lot. In both, the tumour is a small part of
+# the picture. Nearly all the pixels that a model sees describe something else: this person's skull, this person's
+# posture, this day's scanner settings.
+#
+# ## Intensities and preprocessing
+#
+# MRI brightness has no unit. The same tissue may be stored as 200 in one file and as 5,000 in the next, so a raw
+# value means nothing by itself. `btlib.load` therefore does three things to every slice:
+#
+# 1. It pads the slice to a square if need be, since stretching would change the tumour's shape.
+# 2. It shrinks the slice to the size you ask for, by averaging pixels.
+# 3. It rescales the values, so that the darkest is 0 and the brightest 255.
+#
+# Our models then *standardise* each slice: they subtract its mean and divide by its standard deviation. To see what
+# that achieves, we fake a second scanner with a different gain.
+
+
+# %%
+def standardise(image):
+    return (image - image.mean()) / image.std()
+
+
+image = one_patient.images[0].astype(float)
+scanners = {"as loaded": image, "another gain": 2.5 * image + 40}
+
+# %% [markdown]
+# The histograms count pixels. The tall peak at the dark end is the air around the head.
+
+# %%
+figure, (before, after) = plt.subplots(1, 2, figsize=(11, 3.8))
+for (name, pixels), style in zip(scanners.items(), ["-", "--"], strict=True):
+    before.hist(pixels.ravel(), 32, histtype="step", log=True, linewidth=2, linestyle=style, label=name)
+    after.hist(standardise(pixels).ravel(), 32, histtype="step", log=True, linewidth=2, linestyle=style)
+before.set(xlabel="stored value", ylabel="pixels", title="Before")
+after.set(xlabel="standardised value", ylabel="pixels", title="After: the two coincide")
+before.legend()
+lesson.figure("intensities", figure, data)
+
+# %% [markdown]
+# Each of these steps uses one slice alone. None can carry information from test slices into training, so it is safe
+# to apply them before splitting. A step that *learns* from many slices, such as subtracting the mean image of the
+# data set, would have to learn from the training slices only.
+#
+# Shrinking trades detail for speed. Here is one slice at four sizes.
+
+# %%
+from btlib.data.slices import resize
+
+figure, axes = plt.subplots(1, 4, figsize=(11, 3.2))
+for ax, size in zip(axes, [data.size, 64, 32, 16], strict=True):
+    ax.imshow(resize(image, size))
+    ax.set(title=f"{size} px", xticks=[], yticks=[])
+lesson.figure("resolutions", figure, data)
+
+# %% [markdown]
+# ## A classifier that knows no medicine
+#
+# At 32 pixels nobody could make a diagnosis. So let us try. The *nearest neighbour* rule stores every training
+# thumbnail. Given a new one, it finds the stored thumbnail whose pixels differ least, and copies its label. That is
+# all: it has no idea what a tumour is.
+
+# %%
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+
+from btlib.features import Thumbnails
+
+neighbour = make_pipeline(Thumbnails(size=32), KNeighborsClassifier(n_neighbors=1))
+
+# %% [markdown]
+# We score it as most papers do, by five-fold *cross-validation*: shuffle the slices, deal them into five parts
+# called *folds*, and test on each fold after training on the other four. "Stratified" means that every fold gets
+# the same mix of classes. *Accuracy* is the share of slices labelled correctly; the score to beat is that of always
+# answering the largest class.
+
+# %%
+from sklearn.model_selection import StratifiedKFold
+
+slice_folds = StratifiedKFold(n_splits=5, shuffle=True, random_state=0)
+by_slice = btlib.evaluate(neighbour, data, split=slice_folds)
+largest_class = pd.Series(data.labels).value_counts(normalize=True).max()
+print(f"Always the largest class: {largest_class:.1%}")
+print(f"Nearest thumbnail:        {by_slice.accuracy:.1%}")
+
+# %% [markdown]
+# That is within reach of the published deep networks, from a method that cannot see the tumour properly. A result
+# this good calls for suspicion. Which stored slices is it copying from?
+
+# %%
+train, test = next(slice_folds.split(data.images, data.labels))
+thumbnails = Thumbnails(size=32).transform(data.images)
+finder = KNeighborsClassifier(n_neighbors=1).fit(thumbnails[train], data.labels[train])
+nearest = train[finder.kneighbors(thumbnails[test], return_distance=False)[:, 0]]
+same_patient = data.groups[nearest] == data.groups[test]
+print(f"{same_patient.mean():.0%} of test slices are matched to a slice of the same patient.")
+
+# %% [markdown]
+# Below are six test slices, each above its nearest training slice.
+
+# %%
+shown = np.random.default_rng(0).choice(len(test), 6, replace=False)
+titles = ["test slice"] * 6 + ["same patient" if same else "another patient" for same in same_patient[shown]]
+pairs = data[np.concatenate([test[shown], nearest[shown]])]
+lesson.figure("neighbours", plots.slices(pairs, titles, outline=False), data)
+
+# %% [markdown]
+# The model recognises the *person*, and a person's slices all carry the same label. No slice was in both the
+# training and the test set, and yet the answers were. Information that reaches a model in the experiment, and would
+# not reach it in real use, is called **leakage**. A hospital needs answers for patients whom the model has never seen.
+#
+# ## The repair: split by patient
+#
+# Deal out whole patients instead of slices. scikit-learn has a splitter for that, which takes the groups as a third
+# argument.
+
+# %%
+from sklearn.model_selection import StratifiedGroupKFold
+
+from btlib.evaluation import folds
+
+for splitter in [slice_folds, StratifiedGroupKFold(n_splits=5)]:
+    train, test = folds(data, splitter)[0]
+    shared = np.intersect1d(data.groups[train], data.groups[test])
+    print(f"{type(splitter).__name__}: {len(shared)} patients on both sides of the first fold")
+
+# %% [markdown]
+# This split is what `btlib.evaluate` uses unless told otherwise. Whatever the split, it also measures the **leak**:
+# the share of tested slices whose patient the model had already trained on.
+
+# %%
+by_patient = btlib.evaluate(neighbour, data)
+print(by_patient)
+
+# %% [markdown]
+# The *interval* says how much the score depends on which patients happened to be in the collection. It comes from
+# drawing patients at random, with replacement, many times over, and scoring each draw. Drawing slices instead would
+# give an interval that is too narrow, for the same reason that splitting by slice gives a score that is too high.
+#
+# ## The deciding test: labels that mean nothing
+#
+# Perhaps the patient split is just harder in some innocent way? We can settle that. Give every patient the
+# diagnosis of some other patient, drawn at random. The pictures now say nothing about the labels, so a sound
+# experiment must score no better than guessing.
+
+# %%
+diagnoses = pd.Series(data.labels).groupby(data.groups).first()
+swapped = pd.Series(np.random.default_rng(0).permutation(diagnoses.to_numpy()), index=diagnoses.index)
+nonsense = data.relabel(swapped[data.groups])
+
+# %% [markdown]
+# We evaluate the same model on both splits again, and put all four results side by side.
+
+# %%
+results = {
+    "true labels, by slice": by_slice,
+    "true labels, by patient": by_patient,
+    "shuffled labels, by slice": btlib.evaluate(neighbour, nonsense, split=slice_folds),
+    "shuffled labels, by patient": btlib.evaluate(neighbour, nonsense),
+}
+lesson.figure("surprise", plots.accuracies(results, baseline=largest_class), data)
+
+# %% [markdown]
+# In the table, `low` and `high` are the ends of the interval. *Balanced accuracy* is the mean of the accuracies
+# within each class, so guessing among three classes earns a third, however unequal they are.
+
+# %%
+scores = pd.DataFrame({name: result.summary() for name, result in results.items()}).T
+lesson.table("surprise", scores[["accuracy", "low", "high", "balanced accuracy", "leak"]], data)
+
+# %% [markdown]
+# By slice, the model "diagnoses" labels that we made up, almost as well as the true ones. By patient it falls to
+# guessing, as it should. So a high score by slice does not show that a model has learnt anything about tumours.
+#
+# With true labels, the patient split stays well above guessing. Thumbnails do hold real information, such as which
+# part of the head was imaged. *That* score is the baseline which a network has to beat.
+#
+# ## The publisher's folds
+#
+# Figshare comes with five official folds, which keep each patient ID whole. They do divide some of the lettered
+# families of IDs, so by our stricter grouping they leak a little. Use `split="official"` to compare with papers that
+# use them, and the default for your own conclusions.
+
+# %%
+if data.folds is None:
+    print(f"There are no official folds in the {data.name} data.")
+else:
+    print(btlib.evaluate(neighbour, data, split="official"))
+
+# %% [markdown]
+# ## Summary
+#
+# - The data are many slices of few patients, and neighbouring slices are near copies.
+# - Splitting by slice puts the same patients in training and test. A model can then score highly by recognising
+#   people, even on meaningless labels.
+# - Split by patient, resample patients for the interval, and report the leak beside every score.
+# - Try a model that is too simple to work before you trust one that is too complex to inspect.
+#
+# ## Exercises
+#
+# 1. Shrink the thumbnails to 16, 8 and 4 pixels. Predict first: which of the two scores will fall faster?
+# 2. Raise `n_neighbors` to 5 and then to 25. Why does the gap between the two splits narrow?
+# 3. Keep one slice for each patient, with `data[np.unique(data.groups, return_index=True)[1]]`. Compare the two
+#    splits again, and explain both the leak and the width of the interval.
+# 4. Name a data set from another field in which rows come in groups. What would its "patient" be?
