@@ -1,0 +1,135 @@
+import json
+import subprocess
+import sys
+
+import jupytext
+import matplotlib.pyplot as plt
+import nbformat
+import pandas as pd
+import pytest
+from nbformat.v4 import new_code_cell, new_notebook
+
+from btlib import plots
+from btlib.course import parameters
+from btlib.course.cli import main
+from btlib.course.lesson import Lesson
+from btlib.course.profiles import PROFILES, ROOT, SETTINGS
+from btlib.course.runner import NotebookFailed, run
+
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+REPORT = """import json, os, pathlib, sys
+facts = [profile, flag, sys.executable, os.environ["BTLIB_DATA"]]
+pathlib.Path(os.environ["BTLIB_RUN_FIGURES"], "01_facts.json").write_text(json.dumps(facts), encoding="utf-8")"""
+
+
+@pytest.fixture
+def course(tmp_path):
+    root = tmp_path / "my course"
+    (root / "notebooks").mkdir(parents=True)
+
+    def write(*cells, settings='profile = "demo"\nflag = True'):
+        first = new_code_cell(settings, metadata={"tags": ["parameters"]})
+        metadata = {"kernelspec": {"name": "python3", "language": "python", "display_name": "Python 3"}}
+        notebook = new_notebook(cells=[first, *map(new_code_cell, cells)], metadata=metadata)
+        nbformat.write(notebook, root / "notebooks" / "01_test.ipynb")
+        return root
+
+    return write
+
+
+def test_a_run_from_elsewhere_uses_this_interpreter_and_honours_parameters(course, tmp_path, monkeypatch, capsys):
+    rival = tmp_path / "jupyter" / "kernels" / "python3"
+    rival.mkdir(parents=True)
+    (rival / "kernel.json").write_text('{"argv": ["not-python"], "language": "python", "display_name": ""}', "utf-8")
+    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
+    monkeypatch.setenv("BTLIB_DATA", "relative")
+    monkeypatch.chdir(tmp_path)
+    root = course(REPORT)
+    run("class", course=root)
+    run("class", overrides={"flag": "false"}, course=root)
+    for folder, flag in [("figures/class", True), ("runs/class-flag-False/figures", False)]:
+        facts = json.loads((root / folder / "01_facts.json").read_text("utf-8"))
+        assert facts == ["class", flag, sys.executable, str((tmp_path / "relative").resolve())]
+    assert (root / "runs/class/01_test.ipynb").is_file() and "01_test took" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [
+        ("1 / 0", r"01_test.ipynb, cell 3 \(1 / 0\): ZeroDivisionError"),
+        ("if not flag:\n    lesson.figure('roc', None)", "01_test.ipynb, cell 3 .*figure 'roc' was not written"),
+    ],
+)
+def test_a_failure_names_notebook_and_cell_and_publishes_nothing(course, cell, message):
+    root = course(REPORT, cell)
+    with pytest.raises(NotebookFailed, match=message):
+        run(course=root)
+    assert not (root / "figures").exists()
+
+
+def test_mistaken_parameters_are_refused_before_anything_runs(course):
+    root = course()
+    for options, message in [
+        ({"overrides": {"flga": "true"}}, "Did you mean 'flag'"),
+        ({"overrides": {"flag": "nope"}}, "like True, not 'nope'"),
+        ({"only": ["07"]}, "no notebook '07'"),
+        ({"profile": "klass"}, "demo, class, paper"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            run(course=root, **options)
+    with pytest.raises(NotebookFailed, match=r"cell 1: .*Move `size = len\(profile\)`"):
+        run(course=course(settings='profile = "demo"\nsize = len(profile)'))
+    assert not (root / "runs").exists()
+
+
+def test_papermill_alone_cannot_ignore_a_mistyped_parameter(tmp_path):
+    command = [sys.executable, "-m", "papermill", NOTEBOOKS[0], tmp_path / "out.ipynb", "-p", "profle", "class"]
+    finished = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", check=False)
+    assert finished.returncode and "Did you mean 'profile'" in finished.stderr
+
+
+def test_the_command_line_reports_mistakes(capsys):
+    with pytest.raises(SystemExit):
+        main(["run", "--olny", "01"])
+    assert main(["run", "--data", "nowhere"]) == 1
+    assert "nowhere does not exist" in capsys.readouterr().err
+
+
+def test_progress_stays_a_few_lines(monkeypatch, capsys):
+    from btlib import progress
+
+    clock = iter(range(10_000))
+    monkeypatch.setattr(progress.time, "monotonic", lambda: next(clock) / 10)
+    bar = progress.Progress("Work", 9000)  # a quarter of an hour
+    for _ in range(9000):
+        bar.update()
+    assert 2 <= capsys.readouterr().out.count("\n") <= 7
+
+
+def test_a_lesson_stamps_its_files_and_keeps_scans_and_names_harmless(bars, tmp_path, monkeypatch):
+    monkeypatch.setenv("BTLIB_RUN_FIGURES", str(tmp_path))
+    shown = []
+    monkeypatch.setattr("btlib.course.lesson.display", lambda value, **_: shown.append(value))
+    odd = bars.relabel([{"low": "=1+1", "high": "<b>", "middle": r"$\x$"}[label] for label in bars.labels])
+    lesson = Lesson("09", "class")
+    lesson.table("counts", odd.counts(), odd)
+    lesson.figure("heads", plots.gallery(odd, 1), odd)
+    lesson.figure("empty", plt.figure())
+    assert {file.name for file in tmp_path.glob("09_*")} == {"09_counts.csv", "09_heads.scan.png", "09_empty.png"}
+    table = pd.read_csv(tmp_path / "09_counts.csv")
+    assert "'=1+1" in table["class"].tolist() and set(table["source"]) == {"Data: bars at 24 px. Profile: class."}
+    assert "&lt;b&gt;" in shown[0]["text/html"] and "<b>" not in shown[0]["text/html"]
+
+
+def test_every_setting_has_a_value_for_each_profile():
+    assert {len(values) for values in SETTINGS.values()} == {len(PROFILES)}
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_has_no_outputs_and_matches_its_text(path):
+    cells = nbformat.read(path, as_version=4).cells
+    text = jupytext.read(path.parent / "text" / f"{path.stem}.py").cells
+    assert [cell.source for cell in cells] == [cell.source for cell in text]
+    assert not any(cell.get("outputs") for cell in cells)
+    (settings,) = (cell.source for cell in cells if "parameters" in cell.metadata.get("tags", []))
+    assert parameters.declared(settings)["profile"] == "demo"

@@ -1,0 +1,171 @@
+import pickle
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+import sklearn
+from flax import nnx
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GroupKFold, cross_validate
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from btlib import CNNClassifier
+from btlib.models import Conv, Dense, Dropout, Flatten, MaxPool, Network
+from btlib.training import TrainingDiverged, TrainingWarning, standardise
+
+pytestmark = pytest.mark.filterwarnings("ignore::btlib.training.TrainingWarning")
+
+
+def small(size, n_classes, rngs):
+    return Network([Conv(4, 3), MaxPool(), Flatten(), Dropout(0.2), Dense(n_classes, None)], size, rngs)
+
+
+class Students(nnx.Module):
+    def __init__(self, size, n_classes, rngs):
+        self.conv = nnx.Conv(1, 4, (3, 3), rngs=rngs)
+        self.norm = nnx.BatchNorm(4, momentum=0.5, rngs=rngs)
+        self.dropout = nnx.Dropout(0.2, rngs=rngs)
+        self.out = nnx.Linear(4 * size * size, n_classes, rngs=rngs)
+
+    def __call__(self, x):
+        return self.out(self.dropout(nnx.relu(self.norm(self.conv(x)))).reshape(len(x), -1))
+
+
+@pytest.mark.parametrize("network", ["btc_fcnn", small, Students, Students(24, 3, nnx.Rngs(1))])
+def test_every_kind_of_network_learns_repeats_and_pickles(bars, network):
+    net = CNNClassifier(network, epochs=15, batch_size=25).fit(bars.images, bars.labels, groups=bars.groups)
+    probabilities = net.predict_proba(bars.images)
+    assert net.score(bars.images, bars.labels) > 0.95
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+    np.testing.assert_allclose(net.predict_proba(bars.images[70:71]), probabilities[70:71], atol=1e-5)
+    by_hand = nnx.softmax(net.network_(standardise(bars.images)))
+    np.testing.assert_allclose(by_hand, probabilities, atol=1e-4)
+    again = clone(net).fit(bars.images, bars.labels, groups=bars.groups)
+    assert np.array_equal(again.predict_proba(bars.images), probabilities)
+    if not isinstance(network, nnx.Module):
+        assert np.array_equal(pickle.loads(pickle.dumps(net)).predict_proba(bars.images), probabilities)
+    other = clone(net).set_params(random_state=1).fit(bars.images, bars.labels, groups=bars.groups)
+    assert not np.array_equal(other.predict_proba(bars.images), probabilities)
+
+
+@pytest.mark.parametrize(("optimizer", "images_per_pass"), [("sgd", 1), ("adam", 1), ("sgd", 4)])
+def test_the_tuned_loop_learns_the_same_weights_as_whole_batches(bars, optimizer, images_per_pass, monkeypatch):
+    class Plain(Network):
+        """A subclass is never put on the tuned path."""
+
+    monkeypatch.setattr("btlib.models.fast.images_per_pass", lambda _: images_per_pass)
+    layers = [Conv(2 + images_per_pass, 3), MaxPool(), Flatten(), Dense(3, None)]
+    settings = {"epochs": 2, "batch_size": 17, "optimizer": optimizer, "l2": 0.01, "warmup_steps": 3}
+    tuned, plain = (
+        CNNClassifier(kind(layers, 24, nnx.Rngs(0)), **settings).fit(bars.images, bars.labels)
+        for kind in (Network, Plain)
+    )
+    np.testing.assert_allclose(tuned.history_["loss"], plain.history_["loss"], rtol=1e-4)
+    np.testing.assert_allclose(tuned.predict_proba(bars.images), plain.predict_proba(bars.images), atol=1e-4)
+
+
+def test_one_sgd_step_is_the_gradient_of_the_mean_loss_plus_l2(bars):
+    start, part = Network([Flatten(), Dense(3, None)], 24, nnx.Rngs(0)), bars[:11]
+    net = CNNClassifier(start, epochs=1, batch_size=32, optimizer="sgd", learning_rate=0.1, l2=0.5)
+    net.fit(part.images, part.labels)
+    x, kernel = np.reshape(standardise(part.images), (11, -1)), start.parts[1].kernel[...]
+    error = nnx.softmax(x @ kernel) - (part.labels[:, None] == net.classes_)
+    np.testing.assert_allclose(
+        net.network_.parts[1].kernel[...], kernel - 0.1 * (x.T @ error / 11 + 0.5 * kernel), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("network", [small, Students])
+def test_other_folds_seeds_and_rates_compile_nothing(bars, network, caplog):
+    CNNClassifier(network, epochs=2, early_stopping=True).fit(bars.images, bars.labels)
+    with jax.log_compiles():
+        net = CNNClassifier(
+            network, epochs=3, learning_rate=0.02, momentum=0.8, l2=0.1, early_stopping=True, random_state=5
+        )
+        net.fit(bars.images[:77], bars.labels[:77]).predict(bars.images[:5])
+    assert "XLA compilation" not in caplog.text
+
+
+def test_early_stopping_watches_whole_groups_and_keeps_the_best_epoch(bars):
+    noise = np.random.default_rng(0).permutation(bars.labels)
+    net = CNNClassifier(small, epochs=60, learning_rate=0.01, early_stopping=True, patience=2, validation_fraction=0.3)
+    net.fit(bars.images, noise, groups=bars.groups)
+    watched, losses = net.validation_rows_, net.history_["val_loss"]
+    assert set(bars.groups[watched]).isdisjoint(np.delete(bars.groups, watched))
+    assert len(losses) == losses.argmin() + 3 < 60
+    loss = sklearn.metrics.log_loss(noise[watched], net.predict_proba(bars.images[watched]))
+    assert loss == pytest.approx(losses.min(), rel=1e-4)
+
+
+def test_a_warm_start_continues_and_remembers(bars):
+    first, second = bars[:60], bars[60:]
+    net = CNNClassifier(small, epochs=5, warm_start=True).fit(first.images, first.labels, groups=first.groups)
+    fresh_loss = net.history_["loss"][0]
+    net.fit(second.images, second.labels, groups=second.groups)
+    assert net.history_["loss"][0] < fresh_loss / 2
+    assert net.trained_groups_ == set(bars.groups) and net.n_steps_ == 20
+    with pytest.raises(ValueError, match="cannot add the classes"):
+        net.fit(bars.images, np.char.upper(bars.labels))
+    net.set_params(warm_start=False).fit(second.images, second.labels, groups=second.groups)
+    assert net.trained_groups_ == set(second.groups)
+
+
+def test_groups_reach_the_network_through_a_pipeline_and_cross_validate(bars):
+    model = make_pipeline(FunctionTransformer(np.sqrt), CNNClassifier(small, early_stopping=True))
+    with sklearn.config_context(enable_metadata_routing=True):
+        scores = cross_validate(
+            model, bars.images, bars.labels, cv=GroupKFold(2), params={"groups": bars.groups}, return_estimator=True
+        )
+    assert scores["test_score"].min() > 0.9
+    assert [len(fitted[-1].trained_groups_) for fitted in scores["estimator"]] == [15, 15]
+
+
+def test_divergence_and_collapse_are_reported(bars):
+    with pytest.raises(TrainingDiverged, match="learning_rate"):
+        CNNClassifier(small, optimizer="sgd", learning_rate=1e30).fit(bars.images, bars.labels)
+    with pytest.warns(TrainingWarning, match="collapsed to one class"):
+        CNNClassifier(small, epochs=1).fit(np.zeros_like(bars.images), bars.labels)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"network": "btc"}, "btc_fcnn"),
+        ({"network": lambda: None}, "size, n_classes, rngs"),
+        ({"network": small(24, 5, nnx.Rngs(0))}, r"\(2, 3\), not \(2, 5\)"),
+        ({"epochs": 0}, "epochs must be"),
+        ({"early_stopping": "false"}, "True or False"),
+        ({"early_stopping": True, "validation_fraction": 0}, "needs a validation_fraction"),
+    ],
+)
+def test_bad_settings_name_their_cause(bars, settings, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        CNNClassifier(**settings).fit(bars.images, bars.labels)
+
+
+def test_bad_inputs_name_their_cause(bars):
+    net = CNNClassifier(small, epochs=1)
+    with pytest.raises(NotFittedError):
+        net.predict(bars.images)
+    with pytest.raises(ValueError, match="at least two classes"):
+        net.fit(bars.images[:4], bars.labels[:4])
+    with pytest.raises(ValueError, match="NaN"):
+        net.fit(bars.images * np.nan, bars.labels)
+    with pytest.raises(ValueError, match="fitted on images of 24 px"):
+        net.fit(bars.images, bars.labels).predict(bars.images[:, :20, :20])
+
+
+def test_training_works_after_jax_has_been_used():
+    code = """
+import jax, numpy as np
+jax.numpy.ones(3).sum()
+import btlib
+images = np.zeros((40, 22, 22)); images[::2, :9] = images[1::2, 9:] = 1
+labels = np.arange(40) % 2
+assert btlib.CNNClassifier(epochs=30, early_stopping=False).fit(images, labels).score(images, labels) == 1
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
