@@ -169,3 +169,14 @@ labels = np.arange(40) % 2
 assert btlib.CNNClassifier(epochs=30, early_stopping=False).fit(images, labels).score(images, labels) == 1
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_building_a_network_first_still_uses_every_core():
+    code = """
+import jax
+from btlib.models import build
+build("btc_fcnn", 22, 2)
+from btlib.models.fast import cores
+assert jax.device_count("cpu") == cores()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

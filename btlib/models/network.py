@@ -28,11 +28,13 @@ class InputTooSmall(ValueError):
     """The feature maps would shrink to nothing before the last layer."""
 
 
-def _glorot(key: jax.Array, shape: tuple[int, ...], dtype: Any) -> jax.Array:
-    """Keras's default start, which the papers used. Drawn by NumPy: JAX would compile anew for each shape."""
-    limit = np.sqrt(6 / (np.prod(shape[:-2]) * sum(shape[-2:])))
-    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
-    return jax.device_put(rng.uniform(-limit, limit, shape).astype(dtype))
+def _random_weights(key: jax.Array, shape: tuple[int, ...], dtype: Any) -> jax.Array:
+    """He's scale for convolutions and Glorot's for dense layers. Drawn by NumPy: JAX would compile for each shape."""
+    limit = np.sqrt(6 / (np.prod(shape[:-1]) if len(shape) > 2 else sum(shape)))
+    weights = np.random.default_rng(np.asarray(jax.random.key_data(key))).uniform(-limit, limit, shape)
+    if shape[-2] > 3:  # after a ReLU no input is negative, so a unit whose weights lean negative would start dead
+        weights -= weights.mean(axis=tuple(range(len(shape) - 1)))
+    return jax.device_put(weights.astype(dtype))
 
 
 def _zeros(key: jax.Array, shape: tuple[int, ...], dtype: Any) -> jax.Array:
@@ -52,7 +54,7 @@ class Network(nnx.Module):
                 f"This network needs images of at least {smallest} px, and these have {size} px. "
                 f"Load the data with size={smallest} or more."
             )
-        start: dict[str, Any] = {"kernel_init": _glorot, "bias_init": _zeros, "rngs": rngs}
+        start: dict[str, Any] = {"kernel_init": _random_weights, "bias_init": _zeros, "rngs": rngs}
         parts: dict[int, Any] = {}
         shapes: list[tuple[int, ...]] = [(size, size, 1)]
         for index, layer in enumerate(self.layers):

@@ -18,8 +18,8 @@ def btc_fcnn(size: int, n_classes: int, rngs: nnx.Rngs, bottleneck: int | None =
     return Network([*block, *squeeze, *block, *squeeze, *block, *head], size, rngs)
 
 
-# The warm-up is ours. Without it, a rate of 0.01 often leaves the network answering one class.
-_BTC = Recipe(batch_size=25, learning_rate=0.01, warmup_steps=200, early_stopping=True)
+# Warm-up and decay are ours: at a constant 0.01 the network learns badly, or not at all.
+_BTC = Recipe(batch_size=25, learning_rate=0.01, warmup_steps=200, cosine_decay=True, early_stopping=True)
 
 RECIPES: dict[str, tuple[Callable[..., nnx.Module], Recipe]] = {
     "btc_fcnn": (btc_fcnn, _BTC),

@@ -44,6 +44,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         momentum: float | None = None,
         l2: float | None = None,
         warmup_steps: int | None = None,
+        cosine_decay: bool | None = None,
         early_stopping: bool | None = None,
         patience: int | None = None,
         validation_fraction: float | None = None,
@@ -60,6 +61,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         self.momentum = momentum
         self.l2 = l2
         self.warmup_steps = warmup_steps
+        self.cosine_decay = cosine_decay
         self.early_stopping = early_stopping
         self.patience = patience
         self.validation_fraction = validation_fraction

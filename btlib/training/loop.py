@@ -49,6 +49,8 @@ def _epoch(
     weights = (np.arange(rows.size) < len(order)).astype(np.float32).reshape(shape)
     number = first_step + np.arange(shape[0] * per_call).reshape(shape[:2])
     rate = recipe.learning_rate * np.minimum(1, (number + 1) / max(recipe.warmup_steps, 1))
+    if recipe.cosine_decay:
+        rate *= (1 + np.cos(np.pi * number / (steps * recipe.epochs))) / 2
     settings = [np.broadcast_to(np.float32(value), shape[:2]) for value in (rate, recipe.momentum, recipe.l2)]
     seeds = (number + seed).astype(np.uint32)
     totals = []

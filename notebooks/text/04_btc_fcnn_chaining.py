@@ -116,9 +116,9 @@ if profile == "paper":
     lesson.estimate(net, data, fits=180)
 
 # %% [markdown]
-# We depart from the paper in two ways. Slices are standardised, and the learning rate climbs to the paper's 0.01
-# over the first steps, which is called *warm-up*. Without it, the network often ends up giving one answer for
-# everything.
+# The paper gives an "initial" learning rate of 0.01 and no schedule. Held constant, that rate trains this narrow
+# network badly. So ours climbs over the first steps, which is called *warm-up*, and then falls smoothly to zero.
+# `docs/papers.md` lists every such choice.
 #
 # ## Case 1: five folds, fresh weights
 #
