@@ -2,13 +2,14 @@
 
 import functools
 import hashlib
+import io
 import os
 import pickle
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import cloudpickle
 import platformdirs
@@ -56,17 +57,52 @@ def source_digest(*patterns: str) -> str:
     return digest(*(path.read_bytes() for pattern in patterns for path in sorted(root.glob(pattern))))
 
 
-def cached(kind: str, key: str | None, compute: Callable[[], T]) -> T:
-    """Return the value stored under `key`, computing it if absent or damaged. No key, no caching."""
-    if key is None:
-        return compute()
-    path = cache_folder() / kind / f"{key[:32]}.pickle"
-    with suppress(FileNotFoundError), path.open("rb") as file:
-        checksum, content = file.read(32), file.read()
-        if hashlib.sha256(content).digest() == checksum:
-            return pickle.loads(content)
-    value = compute()
-    content = cloudpickle.dumps(value)
-    with atomic(path) as draft, draft.open("wb") as file:
-        file.writelines([hashlib.sha256(content).digest(), content])
+def _entry(kind: str, key: str) -> Path:
+    return cache_folder() / kind / f"{key[:32]}.pickle"
+
+
+class _Writer(cloudpickle.Pickler):
+    """Only names a notebook's classes. Loading cloudpickle's copy of one would overwrite the student's later edits."""
+
+    def __init__(self, file: io.BytesIO, known: dict[str, type]) -> None:
+        super().__init__(file)
+        self.known = known
+        self.copied: dict[str, type] = {}
+
+    def persistent_id(self, value: Any) -> str | None:
+        if isinstance(value, type) and (value.__module__ == "__main__" or "<locals>" in value.__qualname__):
+            if value.__qualname__ in self.known:
+                return value.__qualname__
+            self.copied[value.__qualname__] = value
+        return None
+
+
+def _classes_in(origin: Any) -> dict[str, type]:
+    writer = _Writer(io.BytesIO(), {})
+    writer.dump(origin)
+    return writer.copied
+
+
+def recall(kind: str, key: str | None, origin: Any = None) -> Any:
+    """The value stored under `key`, or None if it is absent or damaged. Its own classes are taken from `origin`."""
+    if key:
+        with suppress(FileNotFoundError, KeyError), _entry(kind, key).open("rb") as file:
+            checksum, content = file.read(32), file.read()
+            if hashlib.sha256(content).digest() == checksum:
+                reader = type("Reader", (pickle.Unpickler,), {"persistent_load": _classes_in(origin).__getitem__})
+                return reader(io.BytesIO(content)).load()
+    return None
+
+
+def store(kind: str, key: str | None, value: T, origin: Any = None) -> T:
+    """Keep a value for `recall`. No key, no caching."""
+    if key:
+        _Writer(content := io.BytesIO(), _classes_in(origin)).dump(value)
+        with atomic(_entry(kind, key)) as draft, draft.open("wb") as file:
+            file.writelines([hashlib.sha256(content.getbuffer()).digest(), content.getbuffer()])
     return value
+
+
+def cached(kind: str, key: str | None, compute: Callable[[], T], origin: Any = None) -> T:
+    value = recall(kind, key, origin)
+    return store(kind, key, compute(), origin) if value is None else value

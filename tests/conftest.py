@@ -1,5 +1,7 @@
 import os
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import matplotlib
 import numpy as np
@@ -21,6 +23,7 @@ def own_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("BTLIB_DATA", str(tmp_path / "data"))
     monkeypatch.setenv("BTLIB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr("btlib.data.figshare.ADDRESS", "no-such-scheme://")
+    monkeypatch.setitem(sys.modules, "kagglehub", SimpleNamespace())
 
 
 @pytest.fixture

@@ -44,6 +44,13 @@ def test_a_holdout_takes_its_share_of_each_class():
         assert data[holdout(data, 0.2, split)[1]].counts()["slices"].tolist() == [8, 8, 8]
 
 
+def test_a_balanced_holdout_drops_slices_and_returns_none_to_training():
+    data = cohort([8, 3, 2] * 10)
+    train, test = holdout(data, balanced=True)
+    assert data[test].counts()["slices"].tolist() == [4, 4, 4]
+    assert np.array_equal(train, holdout(data)[0])
+
+
 def test_impossible_splits_name_the_class_and_count(bars):
     with pytest.raises(ValueError, match=r"5 patients in each class, but 'low' has 4\."):
         folds(bars[:56])

@@ -3,7 +3,19 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from btlib.models import AvgPool, Conv, Dense, Dropout, Flatten, InputTooSmall, MaxPool, Network, build, fast
+from btlib.models import (
+    AvgPool,
+    Conv,
+    Dense,
+    Dropout,
+    Flatten,
+    InputTooSmall,
+    MaxPool,
+    Network,
+    ResponseNorm,
+    build,
+    fast,
+)
 
 HEAD = [Flatten(), Dense(8), Dense(3, activation=None)]
 
@@ -19,6 +31,10 @@ def count(network):
         ("btc_fcnn_8", 256, 3, 466_987),
         ("btc_fcnn_16", 256, 3, 933_587),
         ("btc_fcnn_no_1x1", 256, 3, 1_862_275),
+        ("irmak_detect", 227, 2, 8_764_642),
+        ("irmak_type", 227, 5, 628_885),
+        ("irmak_grade", 227, 3, 3_641_155),
+        ("cnn12", 128, 3, 320 + 2 * 9_248 + 802_944 + 8_256 + 195),
     ],
 )
 def test_parameter_counts_match_the_papers(name, size, n_classes, parameters):
@@ -31,6 +47,10 @@ def test_parameter_counts_match_the_papers(name, size, n_classes, parameters):
     [
         lambda: build("btc_fcnn", 256, 3),  # runs in strips
         lambda: build("btc_fcnn", 37, 3),
+        lambda: build("irmak_grade", 45, 3),
+        lambda: Network(
+            [ResponseNorm(2, 9.0), Conv(7, 3), ResponseNorm(alpha=2.0), *HEAD], 26, nnx.Rngs(0), channels=3
+        ),
         lambda: Network([Conv(64, 4, stride=2), MaxPool(), Conv(2, 1), *HEAD], 203, nnx.Rngs(0)),  # strided strips
         lambda: Network(
             [Conv(4, 5, 3, 2, nnx.elu), MaxPool(), Conv(5, 2, padding=1), AvgPool(), *HEAD], 41, nnx.Rngs(0)
@@ -78,10 +98,17 @@ def test_the_table_describes_the_real_layers():
     assert table["receptive field"][:5].tolist() == [3, 3, 4, 4, 8]
 
 
-def test_a_small_input_is_refused_with_the_smallest_size():
-    with pytest.raises(InputTooSmall, match="at least 22 px"):
-        build("btc_fcnn", 21, 3)
-    assert build("btc_fcnn", 22, 3).shapes[-4] == (1, 1, 10)
+@pytest.mark.parametrize(("name", "smallest"), [("btc_fcnn", 22), ("cnn12", 22), ("irmak_type", 186)])
+def test_a_small_input_is_refused_with_the_smallest_size(name, smallest):
+    with pytest.raises(InputTooSmall, match=f"at least {smallest} px"):
+        build(name, smallest - 1, 3)
+    assert [shape for shape in build(name, smallest, 3).shapes if len(shape) == 3][-1][0] == 1
+
+
+def test_response_normalisation_follows_its_definition():
+    x = np.random.default_rng(0).uniform(0, 200, 9)
+    expected = [x[i] / (1 + 1e-4 / 5 * (x[max(0, i - 2) : i + 3] ** 2).sum()) ** 0.75 for i in range(9)]
+    np.testing.assert_allclose(ResponseNorm()(np.float32(x)), expected, rtol=1e-5)
 
 
 def test_misplaced_layers_are_named():

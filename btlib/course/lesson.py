@@ -4,6 +4,8 @@ import html
 import os
 import re
 import warnings
+from collections.abc import Mapping
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +17,16 @@ from IPython.display import display
 from matplotlib.figure import Figure
 from sklearn.base import clone
 
-from btlib.course import parameters
+from btlib.course import parameters, records
 from btlib.course.profiles import ROOT, settings_for
-from btlib.data import Dataset, load
+from btlib.data import Dataset, for_task, load
+from btlib.evaluation import Result
 from btlib.plots import use_style
 from btlib.progress import duration
 from btlib.storage import atomic
 
 FIGSHARE_CLASSES = ["glioma", "meningioma", "pituitary"]
+REAL_DATA = {"figshare": "figshare", "detect": "lgg", "type": "sartaj", "grade": "lgg"}
 
 
 class Lesson:
@@ -35,18 +39,21 @@ class Lesson:
         self.folder = Path(os.environ.get("BTLIB_RUN_FIGURES") or ROOT / "runs" / profile / "figures")
         self.own_data = os.environ.get("BTLIB_RUN_DATA")
         self.on_phantoms = not (self.settings.real_data or self.own_data)
+        self._records: dict[str, dict[str, pd.DataFrame]] = {"results": {}, "groups": {}}
         use_style()
         print(f"Profile: {profile}.")
         if self.on_phantoms:
             print("The scans here are phantoms: drawings made to show the lessons, and no evidence for them.")
             print("Each table of results is followed by the same table from real scans.")
 
-    def load(self, size: int) -> Dataset:
-        """Figshare, or the phantoms of its three classes, or the data given to the runner."""
-        if not self.on_phantoms:
-            return load(self.own_data or "figshare", size)
-        data = load("phantom", size)
-        return data[np.isin(data.labels, FIGSHARE_CLASSES)]
+    def load(self, size: int, task: str = "figshare") -> Dataset:
+        """The data for Figshare's three classes or for one of Irmak's tasks: real, phantom, or given to the runner."""
+        if task not in REAL_DATA:
+            raise ValueError(f"No task is called {task!r}. The tasks are: {', '.join(REAL_DATA)}.")
+        data = load(self.own_data or ("phantom" if self.on_phantoms else REAL_DATA[task]), size)
+        if task != "figshare":
+            return for_task(data, task)
+        return data[np.isin(data.labels, FIGSHARE_CLASSES)] if self.on_phantoms else data
 
     def figure(self, name: str, figure: Figure, *data: Dataset) -> None:
         """Stamp, save and show a figure. One that holds a picture is named *.scan.png, which git ignores."""
@@ -62,9 +69,7 @@ class Lesson:
         file = f"{self.number}_{name}.csv"
         flat = table.reset_index(drop=table.index.names == [None] and table.index.dtype.kind == "i")
         stamped = flat.rename(columns={"index": "name"}).assign(source=self._origin(data))
-        with atomic(self.folder / file) as draft:
-            inert = stamped.map(_inert).rename(columns=_inert)
-            inert.to_csv(draft, index=False, float_format="%.6g", encoding="utf-8", lineterminator="\n")
+        self._save(file, stamped)
         if show:
             _show(stamped)
         if show and data and self.on_phantoms:
@@ -72,6 +77,26 @@ class Lesson:
                 _show(pd.read_csv(committed, encoding="utf-8"), "Real scans, from the committed run. ")
             else:
                 print(f"No result from real scans to compare with: figures/class/{file} is missing.")
+
+    def record(
+        self, method: str, results: Mapping[str, Result], data: Dataset, task: str = "figshare", **facts: Any
+    ) -> None:
+        """Keep a method's scores, by protocol, for the comparison. The last protocol is the fair one."""
+        fair = list(results.values())[-1]
+        facts = {"task": task, **records.cost_of(fair.models[0], data), **facts}
+        rows = {"results": records.score_rows(method, results, data, **facts)}
+        if task == "figshare":
+            rows["groups"] = records.group_rows(method, fair, data)
+        for kind, table in rows.items():
+            self._records[kind][method] = table.assign(source=self._origin((data,)))
+            self._save(f"{self.number}_{kind}.csv", pd.concat(self._records[kind].values()))
+
+    def _save(self, file: str, table: pd.DataFrame) -> None:
+        with atomic(self.folder / file) as draft:
+            inert = table.map(_inert).rename(columns=_inert)
+            inert.to_csv(
+                draft, index=False, float_format=lambda x: f"{round(x, 5):.12g}", encoding="utf-8", lineterminator="\n"
+            )
 
     def estimate(self, net: Any, data: Dataset, fits: float) -> None:
         """Time one short fit, and say how long this many fits on four fifths of the data may take."""
@@ -84,7 +109,7 @@ class Lesson:
         print(f"Training will take roughly {duration(total)} here, or less if it stops early or has run before.")
 
     def _origin(self, data: tuple[Dataset, ...]) -> str:
-        used = ", ".join(dict.fromkeys(f"{each.name} at {each.size} px" for each in data))
+        used = ", ".join(dict.fromkeys(f"{each.name} at {each.resolution}" for each in data))
         return f"Data: {used or 'none'}. Profile: {self.profile}."
 
 
@@ -93,9 +118,18 @@ def _inert(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and re.match(r"[=+\-@\t\r]", cell) else cell
 
 
+def _cell(value: Any) -> str:
+    if not isinstance(value, Real) or isinstance(value, bool):
+        return html.escape(str(value))
+    number = float(value)
+    if isinstance(value, Integral) or abs(number) >= 100:
+        return f"{number:,.0f}"
+    return f"{number:.2g}" if 0 < abs(number) < 0.001 else f"{number:.3f}"
+
+
 def _show(table: pd.DataFrame, note: str = "") -> None:
     style = table.drop(columns="source").style.hide(axis="index")
-    style = style.format(precision=3, thousands=",", na_rep="", escape="html").format_index(escape="html", axis=1)
+    style = style.format(_cell, na_rep="").format_index(escape="html", axis=1)
     caption = note + table["source"].iloc[0]
-    text = f"{caption}\n{style.data.round(3).to_string(index=False)}"
+    text = f"{caption}\n{style.data.to_string(index=False, float_format=_cell)}"
     display({"text/html": style.set_caption(html.escape(caption)).to_html(), "text/plain": text}, raw=True)

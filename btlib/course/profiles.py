@@ -2,15 +2,53 @@
 
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 PROFILES = ("demo", "class", "paper")
 
+
+def _architectures(*axes: list[Any]) -> dict[str, list[Any]]:
+    names = ["blocks", "dense_layers", "filters", "kernel", "activation"]
+    return {f"network__{name}": values for name, values in zip(names, axes, strict=True)}
+
+
+def _trainings(*axes: list[Any]) -> dict[str, list[Any]]:
+    return dict(zip(["learning_rate", "momentum", "l2", "batch_size"], axes, strict=True))
+
+
 # fmt: off
-SETTINGS = {
+SETTINGS: dict[str, tuple[Any, Any, Any]] = {
     # setting              demo     class    paper
     "real_data":          (False,   True,    True),
     "viewing_size":       (128,     256,     256),
+    # Notebook 02. Each network has an image size, changes to its recipe, and whether it also runs five folds.
+    "own_network_size":   (32,      32,      64),
+    "irmak_detect":       ((51, {}, False), (67, {}, True), (227, {}, True)),
+    "irmak_type":         (
+        (186, {"epochs": 4, "batch_size": 8, "optimizer": "adam", "learning_rate": 3e-4}, False),
+        (186, {}, False),
+        (227, {}, True),
+    ),
+    # LGG has a third as many graded slices as Irmak had, so these make about as many updates as the paper did.
+    "irmak_grade":        ((51, {"batch_size": 16}, False), (67, {"batch_size": 16}, True), (227, {"epochs": 26}, True)),
+    "cnn12":              ((32, {"epochs": 10}, True), (64, {"epochs": 20}, True), (128, {}, True)),
+    "type_every":         (3,       1,       1),  # keep one slice in this many for irmak_type, the costliest
+    # Notebook 03
+    "search_size":        (24,      48,      227),
+    "search_stride":      (2,       2,       4),
+    "search_folds":       (2,       3,       5),
+    "architecture_grid":  (
+        _architectures([1, 2], [1, 2], [16], [3, 5], ["relu"]),
+        _architectures([1, 3], [1, 2], [16, 32], [3, 5], ["elu", "relu"]),
+        _architectures([1, 2, 3, 4], [1, 2, 3, 4], [16, 24, 32, 48, 64, 96, 128], [3, 4, 5, 6, 7],
+                       ["elu", "selu", "relu", "leaky_relu"]),
+    ),
+    "training_grid":      (
+        _trainings([1e-4, 5e-4, 1e-3, 5e-3], [0.8, 0.95], [1e-4, 5e-3], [16, 64]),
+        _trainings([1e-4, 5e-4, 1e-3, 5e-3], [0.8, 0.95], [1e-4, 5e-3], [16, 64]),
+        _trainings([1e-4, 5e-4, 1e-3, 5e-3], [0.8, 0.85, 0.9, 0.95], [1e-4, 5e-4, 1e-3, 5e-3], [4, 8, 16, 32, 64]),
+    ),
     # Notebook 04
     "btc_size":           (40,      64,      256),
     "btc_epochs":         (8,       10,      10),

@@ -2,5 +2,6 @@
 
 from btlib.data.dataset import Dataset
 from btlib.data.sources import load
+from btlib.data.tasks import for_task
 
-__all__ = ["Dataset", "load"]
+__all__ = ["Dataset", "for_task", "load"]

@@ -19,6 +19,7 @@ class Dataset:
     masks: np.ndarray | None = None  # (n, size, size) bool, true inside the tumour
     folds: np.ndarray | None = None  # the publisher's fold numbers
     grades: np.ndarray | None = None  # "II", "III", "IV", or "" where there is none
+    native_sizes: np.ndarray | None = None  # the longer side of each slice in its file
 
     def __post_init__(self) -> None:
         for name, values in self._arrays().items():
@@ -41,13 +42,19 @@ class Dataset:
     def __repr__(self) -> str:
         patients = "patients unknown" if self.patients is None else f"{len(set(self.patients))} patient IDs"
         return (
-            f"{self.name}: {len(self)} slices of {self.size} px, {patients}, "
+            f"{self.name}: {len(self)} slices of {self.resolution}, {patients}, "
             f"{len(set(self.groups))} groups; classes: {', '.join(map(str, self.classes))}"
         )
 
     @property
     def size(self) -> int:
         return int(self.images.shape[1])
+
+    @property
+    def resolution(self) -> str:
+        """The size in words, which say so if slices were enlarged: that adds pixels but no detail."""
+        enlarged = 0 if self.native_sizes is None else np.sum(self.native_sizes < self.size)
+        return f"{self.size} px" + (f" ({enlarged / len(self):.0%} upsampled)" if enlarged else "")
 
     @property
     def classes(self) -> list[str]:

@@ -3,8 +3,10 @@
 import csv
 import io
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+
+import numpy as np
 
 from btlib.data.slices import Slice, read_image
 
@@ -43,7 +45,6 @@ def read_rows(path: Path) -> Rows:
         if "patient" not in header and column.startswith(("patient", "subject", "pid")):
             raise ValueError(f"{path} has a column {column!r}. If it holds patient IDs, call it 'patient'.")
     problems = []
-    spellings: dict[str, str] = {}
     for number, row in rows.items():
         problems += [f"row {number}: the {column} cell is empty" for column in NEVER_EMPTY if row.get(column) == ""]
         if row.get("fold") and not row["fold"].removesuffix(".0").isdecimal():
@@ -53,32 +54,40 @@ def read_rows(path: Path) -> Rows:
                 row[column] = row[column].replace("\\", "/")
                 if not (path.parent / row[column]).is_file():
                     problems.append(f"row {number}: there is no file {row[column]}")
-        row["label"] = spellings.setdefault(row["label"].casefold(), row["label"])
     refuse(path, problems)
-    return rows
+    return unify_labels(rows)
 
 
-def listed_files(path: Path, rows: Rows) -> list[Path]:
-    return [path.parent / row[column] for row in rows.values() for column in ("image", "mask") if row.get(column)]
+def unify_labels(rows: Rows) -> Rows:
+    """Glioma and glioma are one class, spelt as it is first."""
+    spellings: dict[str, str] = {}
+    return {
+        number: row | {"label": spellings.setdefault(row["label"].casefold(), row["label"])}
+        for number, row in rows.items()
+    }
 
 
-def read_slices(path: Path, rows: Rows) -> Iterator[Slice]:
+def listed_files(folder: Path, rows: Rows) -> list[Path]:
+    return [folder / row[column] for row in rows.values() for column in ("image", "mask") if row.get(column)]
+
+
+def read_slices(folder: Path, rows: Rows, read: Callable[[Path], np.ndarray] = read_image) -> Iterator[Slice]:
     problems = []
-    for number, row in rows.items():
+    for row in rows.values():
         pictures = {}
         for column in filter(row.get, ("image", "mask")):
             try:
-                pictures[column] = read_image(path.parent / row[column])
+                pictures[column] = read(folder / row[column])
             except OSError as error:
-                problems.append(f"row {number}: cannot read {row[column]} ({error})")
+                problems.append(f"cannot read {row[column]} ({error})")
         if len({picture.shape for picture in pictures.values()}) > 1:
-            problems.append(f"row {number}: {row['image']} and its mask differ in size")
+            problems.append(f"{row['image']} and its mask differ in size")
         if not problems:
             fold = int(float(row["fold"])) if "fold" in row else None
             yield Slice(
                 pictures["image"], row["label"], row.get("patient"), pictures.get("mask"), fold, row.get("grade", "")
             )
-    refuse(path, problems)
+    refuse(folder, problems)
 
 
 def refuse(path: Path, problems: list[str]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from btlib.data.dataset import Dataset
-from btlib.data.groups import find_groups
+from btlib.data.groups import THUMBNAIL_SIZE, find_groups
 
 
 @dataclass
@@ -51,25 +51,27 @@ def resize_mask(mask: np.ndarray | None, size: int) -> np.ndarray:
     return share >= min(0.5, share.max())  # a tumour smaller than a pixel keeps one
 
 
-def assemble(name: str, slices: Iterable[Slice], size: int, families: bool = False) -> Dataset:
+def assemble(name: str, slices: Iterable[Slice], size: int, families: bool = True) -> Dataset:
     """Preprocess slices one at a time, so that the originals are never all in memory."""
-    images, masks, facts = [], [], []
+    images, thumbnails, masks, facts = [], [], [], []
     for item in slices:
-        images.append(stretch(resize(np.nan_to_num(item.image, posinf=0, neginf=0), size)))
+        image = np.nan_to_num(item.image, posinf=0, neginf=0)
+        images.append(stretch(resize(image, size)))
+        thumbnails.append(stretch(resize(image, THUMBNAIL_SIZE)))  # so that groups are the same at every size
         masks.append(resize_mask(item.mask, size))
-        facts.append((item.label, item.patient, item.fold, item.grade, item.mask is not None))
+        facts.append((item.label, item.patient, item.fold, item.grade, item.mask is not None, max(image.shape)))
     if not images:
         raise ValueError(f"Found no slices in {name}.")
-    labels, patient_ids, folds, grades, has_mask = zip(*facts, strict=True)
+    labels, patient_ids, folds, grades, has_mask, sides = zip(*facts, strict=True)
     patients = None if None in patient_ids else np.array(patient_ids)
-    stacked = np.stack(images)
     return Dataset(
         name=name,
-        images=stacked,
+        images=np.stack(images),
         labels=np.array(labels),
-        groups=find_groups(stacked, patients, families),
+        groups=find_groups(np.stack(thumbnails), patients, families),
         patients=patients,
         masks=np.stack(masks) if any(has_mask) else None,
         folds=None if None in folds else np.array(folds),
         grades=np.array(grades) if any(grades) else None,
+        native_sizes=np.array(sides),
     )

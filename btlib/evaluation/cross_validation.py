@@ -48,7 +48,7 @@ def evaluate(
     for number, (train, test) in enumerate(pairs, start=1):
         seen = seen_before | frozenset(data.groups[train].tolist())
         fold_key = key and digest(key, train.tolist(), test.tolist())
-        fold = cached("folds", fold_key, partial(fit_fold, start, data, train, test, seen))
+        fold = cached("folds", fold_key, partial(fit_fold, start, data, train, test, seen), origin=start)
         for message, category in fold.warnings:
             warnings.warn(f"Fold {number}: {message}", category, stacklevel=2)
         groups = data.groups[test]

@@ -24,7 +24,6 @@ class _KeyPickler(cloudpickle.Pickler):
         super().__init__(file)
         self.data = data
         self.packages = set(LIBRARIES)
-        self.fast = True  # no memo, so that equal values give equal bytes
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, BaseEstimator):

@@ -119,15 +119,22 @@ class Result:
         return float(self.per_patient["accuracy"].mean())
 
     @cached_property
-    def interval(self) -> tuple[float, float]:
-        """The 95 % interval of `accuracy`, from resampling whole groups: slices are not independent."""
+    def _resampled(self) -> list[float]:
+        """Accuracies of data sets drawn from this one by whole groups, since slices are not independent."""
         right, wrong = self.per_patient[["right", "wrong"]].to_numpy().T
         rng = np.random.default_rng(0)
         draws = (rng.integers(len(right), size=len(right)) for _ in range(RESAMPLES))
-        low, high = np.quantile(
-            [right[draw].sum() / (right[draw] + wrong[draw]).sum() for draw in draws], [0.025, 0.975]
-        )
+        return [right[draw].sum() / (right[draw] + wrong[draw]).sum() for draw in draws]
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95 % interval of `accuracy`."""
+        low, high = np.quantile(self._resampled, [0.025, 0.975])
         return float(low), float(high)
+
+    @property
+    def standard_error(self) -> float:
+        return float(np.std(self._resampled))
 
     def summary(self) -> pd.Series:
         """The pooled scores as one row of a table."""

@@ -33,9 +33,18 @@ def folds(data: Dataset, split: Any = "patient", n_folds: int = 5, seed: int = 0
     return checked
 
 
-def holdout(data: Dataset, fraction: float = 0.2, split: str = "patient", seed: int = 0) -> Fold:
-    """One (train, test) pair, with about `fraction` of each class in the test part."""
-    return hold_out(data.labels, _units(data, split, needed=2), fraction, seed)
+def holdout(
+    data: Dataset, fraction: float = 0.2, split: str = "patient", seed: int = 0, balanced: bool = False
+) -> Fold:
+    """One (train, test) pair, with about `fraction` of each class in the test part.
+
+    `balanced` then drops test slices until the classes are equal. They cannot go back to training, or they would leak.
+    """
+    train, test = hold_out(data.labels, _units(data, split, needed=2), fraction, seed)
+    if balanced:
+        labels = pd.Series(data.labels[test], test)
+        test = np.sort(labels.groupby(labels).sample(labels.value_counts().min(), random_state=seed).index)
+    return train, test
 
 
 def describe(data: Dataset, split: Any) -> str:

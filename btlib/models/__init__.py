@@ -1,7 +1,8 @@
 """Flax networks, written as lists of layers."""
 
 from btlib.models import fast  # it must claim the cores before the first weights are made
-from btlib.models.layers import AvgPool, Conv, Dense, Dropout, Flatten, MaxPool
+from btlib.models.grid import GridNetwork
+from btlib.models.layers import AvgPool, Conv, Dense, Dropout, Flatten, MaxPool, ResponseNorm
 from btlib.models.network import InputTooSmall, Network
 from btlib.models.papers import RECIPES, build
 
@@ -12,9 +13,11 @@ __all__ = [
     "Dense",
     "Dropout",
     "Flatten",
+    "GridNetwork",
     "InputTooSmall",
     "MaxPool",
     "Network",
+    "ResponseNorm",
     "build",
     "fast",
 ]

@@ -15,26 +15,35 @@ import jax.numpy as jnp
 import joblib
 from jax import lax
 
-from btlib.models.layers import Conv, Dense, Dropout, Flatten, MaxPool, Pool, activate, input_side
+from btlib.models.layers import Conv, Dense, Dropout, Flatten, MaxPool, Pool, ResponseNorm, activate, input_side
 from btlib.models.network import Network
 
 CACHE_FLOATS = 2**17  # the most that one strip's largest map may hold: half a megabyte
-WEIGHTS_PER_IMAGE = 2**20  # beyond this, reading the weights costs more than one image's work
-MOST_DEVICES = 8  # a batch is too small to share among more
+MOST_CORES = 8  # a batch is too small to share among more
+
+
+def cores() -> int:
+    return min(joblib.cpu_count(only_physical_cores=True), MOST_CORES)
+
 
 # One device a core lets a batch be shared out. Once JAX has run anything it is too late, and one will do.
 with suppress(RuntimeError):
     if jax.config.jax_num_cpu_devices < 0:  # type: ignore[attr-defined]
-        jax.config.update("jax_num_cpu_devices", min(joblib.cpu_count(only_physical_cores=True), MOST_DEVICES))
+        jax.config.update("jax_num_cpu_devices", cores())
 
 
 def images_per_pass(network: Network) -> int:
-    return max(1, int(network.table()["parameters"].sum()) // WEIGHTS_PER_IMAGE)
+    """Every pass reads and writes all the weights: take more images if they are many, or little used."""
+    weights, work = network.table()[["parameters", "multiply-adds"]].sum()
+    return int(max(1, weights // 2**20, 64 * weights // work))
 
 
 def logits(network: Network, images: jax.Array, dropout_keys: jax.Array | None = None) -> jax.Array:
     """Logits for images (n, size, size, 1). Dropout applies only if there is a key for each image."""
-    x, done = _first_block(network, jnp.moveaxis(images, -1, 0))
+    x = jnp.moveaxis(images, -1, 0)
+    if not isinstance(network.layers[0], Conv):
+        x = jnp.repeat(x, network.channels, axis=0)
+    x, done = _first_block(network, x)
     return _run(network, range(done, len(network.layers)), x, dropout_keys)
 
 
@@ -47,6 +56,8 @@ def _run(network: Network, indices: range, x: jax.Array, dropout_keys: jax.Array
             case Pool():
                 is_max = isinstance(layer, MaxPool)
                 x = _halve(_halve(x, 2, is_max), 3, is_max)
+            case ResponseNorm():
+                x = layer(x, axis=0)
             case Flatten():
                 x = jnp.moveaxis(x, 0, -1).reshape(x.shape[1], -1)
             case Dense():
@@ -87,6 +98,8 @@ def _first_block(network: Network, x: jax.Array) -> tuple[jax.Array, int]:
 
 
 def _convolve(layer: Conv, kernel: jax.Array, bias: jax.Array, x: jax.Array) -> jax.Array:
+    if len(x) < kernel.shape[2]:  # a grey image stands for several equal channels
+        kernel = kernel.sum(axis=2)
     x = jnp.pad(x, [(0, 0), (0, 0), (layer.padding,) * 2, (layer.padding,) * 2])
     for axis in (-1, -2):
         last = x.shape[axis] - layer.kernel + 1

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import jax
+import jax.numpy as jnp
 from flax import nnx
+from jax import lax
 
 Activation = Callable[[jax.Array], jax.Array]
 
@@ -38,6 +40,22 @@ class MaxPool(Pool):
 
 
 @dataclass(frozen=True)
+class ResponseNorm:
+    """AlexNet's local response normalisation: each value is damped by its neighbours across channels."""
+
+    window: int = 5
+    alpha: float = 1e-4
+
+    def __call__(self, x: jax.Array, axis: int = -1) -> jax.Array:
+        margins = [(0, 0)] * x.ndim
+        margins[axis] = (self.window // 2, (self.window - 1) // 2)
+        squares = jnp.pad(x * x, margins)
+        energy = sum(lax.slice_in_dim(squares, at, at + x.shape[axis], axis=axis) for at in range(self.window))
+        root = lax.rsqrt(1 + self.alpha / self.window * energy)
+        return x * root * jnp.sqrt(root)  # the power -0.75, without a slow call to pow
+
+
+@dataclass(frozen=True)
 class Flatten:
     """Turns feature maps into one vector an image."""
 
@@ -57,7 +75,7 @@ class Dropout:
     rate: float
 
 
-Layer = Conv | Pool | Flatten | Dense | Dropout
+Layer = Conv | Pool | ResponseNorm | Flatten | Dense | Dropout
 
 
 def activate(layer: Conv | Dense, x: jax.Array) -> jax.Array:

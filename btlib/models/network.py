@@ -18,6 +18,7 @@ from btlib.models.layers import (
     Layer,
     MaxPool,
     Pool,
+    ResponseNorm,
     activate,
     input_side,
     output_side,
@@ -45,10 +46,11 @@ class Network(nnx.Module):
     """Maps images (n, size, size, 1) to logits (n, classes), working out each layer's input size.
 
     Calling it runs ordinary Flax layers. On a CPU, `CNNClassifier` runs the same weights through `fast`.
+    `channels=3` repeats the grey image, for a network that was designed for colour.
     """
 
-    def __init__(self, layers: Iterable[Layer], size: int, rngs: nnx.Rngs) -> None:
-        self.layers, self.size = tuple(layers), size
+    def __init__(self, layers: Iterable[Layer], size: int, rngs: nnx.Rngs, channels: int = 1) -> None:
+        self.layers, self.size, self.channels = tuple(layers), size, channels
         if size < (smallest := input_side(self.layers)):
             raise InputTooSmall(
                 f"This network needs images of at least {smallest} px, and these have {size} px. "
@@ -56,7 +58,7 @@ class Network(nnx.Module):
             )
         start: dict[str, Any] = {"kernel_init": _random_weights, "bias_init": _zeros, "rngs": rngs}
         parts: dict[int, Any] = {}
-        shapes: list[tuple[int, ...]] = [(size, size, 1)]
+        shapes: list[tuple[int, ...]] = [(size, size, channels)]
         for index, layer in enumerate(self.layers):
             shape = shapes[-1]
             _check_position(layer, index, is_flat=len(shape) == 1)
@@ -83,7 +85,7 @@ class Network(nnx.Module):
 
     def activations(self, images: jax.Array) -> list[jax.Array]:
         """The output of every layer."""
-        x, outputs = images, []
+        x, outputs = jnp.repeat(images, self.channels, axis=-1), []
         for index, layer in enumerate(self.layers):
             match layer:
                 case Conv() | Dense():
@@ -92,6 +94,8 @@ class Network(nnx.Module):
                     x = nnx.avg_pool(x, (2, 2), (2, 2))
                 case MaxPool():
                     x = nnx.max_pool(x, (2, 2), (2, 2))
+                case ResponseNorm():
+                    x = layer(x)
                 case Flatten():
                     x = jnp.reshape(x, (len(x), -1))
                 case Dropout():

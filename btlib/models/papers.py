@@ -5,7 +5,7 @@ from functools import partial
 
 from flax import nnx
 
-from btlib.models.layers import AvgPool, Conv, Dense, Flatten, Layer
+from btlib.models.layers import AvgPool, Conv, Dense, Dropout, Flatten, Layer, MaxPool, ResponseNorm
 from btlib.models.network import Network
 from btlib.models.recipe import Recipe
 
@@ -18,6 +18,30 @@ def btc_fcnn(size: int, n_classes: int, rngs: nnx.Rngs, bottleneck: int | None =
     return Network([*block, *squeeze, *block, *squeeze, *block, *head], size, rngs)
 
 
+def cnn12(size: int, n_classes: int, rngs: nnx.Rngs) -> Network:
+    """The 12-layer CNN."""
+    blocks: list[Layer] = [Conv(32, 3), MaxPool()] * 3
+    head: list[Layer] = [
+        Flatten(),
+        Dense(128),
+        Dropout(0.5),
+        Dense(64),
+        Dropout(0.5),
+        Dense(n_classes, activation=None),
+    ]
+    return Network([*blocks, *head], size, rngs)
+
+
+def irmak(size: int, n_classes: int, rngs: nnx.Rngs, blocks: int) -> Network:
+    """Irmak 2021. Its three networks take the first 2, 6 and 3 of the same blocks."""
+    layers: list[Layer] = [Conv(128, 6, stride=4), ResponseNorm(), MaxPool()]
+    for filters, kernel in [(96, 6), (96, 2), (24, 6), (24, 6), (32, 4)][: blocks - 1]:
+        layers += [Conv(filters, kernel, padding=2), MaxPool()]
+    head: list[Layer] = [Flatten(), Dense(512), Dropout(0.3), Dense(n_classes, activation=None)]
+    return Network([*layers, *head], size, rngs, channels=3)
+
+
+_IRMAK = partial(Recipe, epochs=6, optimizer="sgd", learning_rate=5e-3, momentum=0.9, l2=1e-4)
 # Warm-up and decay are ours: at a constant 0.01 the network learns badly, or not at all.
 _BTC = Recipe(batch_size=25, learning_rate=0.01, warmup_steps=200, cosine_decay=True, early_stopping=True)
 
@@ -26,6 +50,10 @@ RECIPES: dict[str, tuple[Callable[..., nnx.Module], Recipe]] = {
     "btc_fcnn_8": (partial(btc_fcnn, bottleneck=8), _BTC),
     "btc_fcnn_16": (partial(btc_fcnn, bottleneck=16), _BTC),
     "btc_fcnn_no_1x1": (partial(btc_fcnn, bottleneck=None), _BTC),
+    "cnn12": (cnn12, Recipe(epochs=100, batch_size=64)),
+    "irmak_detect": (partial(irmak, blocks=2), _IRMAK(batch_size=32)),
+    "irmak_type": (partial(irmak, blocks=6), _IRMAK(batch_size=64)),
+    "irmak_grade": (partial(irmak, blocks=3), _IRMAK(batch_size=64)),
 }
 
 

@@ -1,7 +1,24 @@
 """Figures. Each function draws one and returns it."""
 
+from btlib.plots.networks import activations, diagram, feature_maps
 from btlib.plots.scans import gallery, slices
-from btlib.plots.scores import accuracies, confusions, curves
+from btlib.plots.scores import accuracies, confusions, curves, rocs
+from btlib.plots.searches import effects, heat_maps
 from btlib.plots.style import class_colours, literal, use_style
 
-__all__ = ["accuracies", "class_colours", "confusions", "curves", "gallery", "literal", "slices", "use_style"]
+__all__ = [
+    "accuracies",
+    "activations",
+    "class_colours",
+    "confusions",
+    "curves",
+    "diagram",
+    "effects",
+    "feature_maps",
+    "gallery",
+    "heat_maps",
+    "literal",
+    "rocs",
+    "slices",
+    "use_style",
+]

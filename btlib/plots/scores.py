@@ -6,9 +6,10 @@ import matplotlib.pyplot as plt
 import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+from sklearn.metrics import auc, roc_curve
 
 from btlib.evaluation import Result
-from btlib.plots.style import literal, panels
+from btlib.plots.style import class_colours, literal, panels
 
 
 def accuracies(results: Mapping[str, Result], baseline: float | None = None) -> Figure:
@@ -61,4 +62,20 @@ def curves(results: Mapping[str, Result]) -> Figure:
         axes[column + len(results)].set_ylim(bottom=0)
     lines = {line.get_label(): line for ax in axes for line in ax.lines}
     axes[0].legend(handles=list(lines.values()), loc="lower right")
+    return figure
+
+
+def rocs(results: Mapping[str, Result], columns: int = 2) -> Figure:
+    """Each class against the rest, as the threshold on its probability moves."""
+    figure, axes = panels(len(results), columns, 5.2, 4.6)
+    for ax, (name, result) in zip(axes, results.items(), strict=True):
+        labels, scores = result.predictions["label"], result.scores
+        if scores is None:
+            raise ValueError(f"{name} gives neither probabilities nor scores, so it has no ROC curve.")
+        for label, colour in class_colours(labels).items():
+            false_rate, true_rate, _ = roc_curve(labels == label, scores[label])
+            ax.plot(false_rate, true_rate, color=colour, label=f"{literal(label)}: {auc(false_rate, true_rate):.2f}")
+        ax.plot([0, 1], [0, 1], ":", color="0.5")
+        ax.set(title=f"{name}, leak {result.leak:.0%}", xlabel="1 - specificity", ylabel="sensitivity")
+        ax.legend(title="AUC", loc="lower right", frameon=True, fontsize=11)
     return figure

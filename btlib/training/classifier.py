@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from btlib.data.holdout import hold_out
+from btlib.models import GridNetwork
 from btlib.models.papers import look_up
 from btlib.models.recipe import Recipe
 from btlib.storage import digest
@@ -51,6 +52,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         validation_split: str = "patient",
         warm_start: bool = False,
         random_state: int | None = 0,
+        n_jobs: int = -1,
         verbose: bool = False,
     ) -> None:
         self.network = network
@@ -68,6 +70,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         self.validation_split = validation_split
         self.warm_start = warm_start
         self.random_state = random_state
+        self.n_jobs = n_jobs
         self.verbose = verbose
 
     def __sklearn_tags__(self) -> Any:
@@ -107,7 +110,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
             split = hold_out(labels, units, recipe.validation_fraction, self.random_state)
         _check_outputs(network, size, len(classes))
         identity = fingerprint(network, size)
-        program = program_for(network, identity)
+        program = program_for(network, identity, self.n_jobs)
         outcome = train(program, split_weights(network), images, labels, split, recipe, rng, self.verbose)
         check_learnt(program, outcome, images[rng.permutation(split[0])[:128]], classes, recipe)
 
@@ -125,7 +128,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         network, identity = self._restored()
-        program = program_for(network, identity)
+        program = program_for(network, identity, self.n_jobs)
         params, rest = program.place(split_weights(network))
         return softmax(program.logits(params, rest, _check_images(X, self.size_)).astype(np.float64), axis=1)
 
@@ -146,10 +149,14 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         """Everything besides the data that decides what `fit` returns; None if chance has a say."""
         if self.random_state is None:
             return None
-        network = self._starting_point(size, len(self.classes_) if self._continues() else n_classes)
+        if not self._continues() and (description := _describe_builtin(self.network)):
+            start: list[Any] = [description]  # tracing thousands of a grid's networks would take minutes
+        else:
+            network = self._starting_point(size, n_classes)
+            start = [fingerprint(network, size), *(array.tobytes() for array in get_weights(network).values())]
         return digest(
-            fingerprint(network, size),
-            *(array.tobytes() for array in get_weights(network).values()),
+            *start,
+            self.n_jobs,
             self.recipe(),
             self.validation_split,
             self.random_state,
@@ -189,6 +196,16 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         # So that the leak is still measured if this module is handed to another classifier.
         network.trained_groups = self.trained_groups_  # type: ignore[attr-defined]
         return network
+
+
+def _describe_builtin(network: Any) -> str | None:
+    """Words that, with btlib's own code, say all there is to say about a network."""
+    if type(network) is GridNetwork:
+        return repr(network.get_params())
+    if isinstance(network, str):
+        make = look_up(network)[0]
+        return network if getattr(make, "func", make).__module__ == look_up.__module__ else None
+    return None
 
 
 def _construct(network: Any, size: int, n_classes: int, seed: int) -> nnx.Module:

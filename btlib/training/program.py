@@ -123,11 +123,11 @@ class Program:
 class CoreProgram(Program):
     """Runs a `Network` on a CPU: each core works through its share of a batch, an image or a few at a time."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, n_jobs: int) -> None:
         super().__init__(network)
         self.steps_per_call = STEPS_PER_CALL
         self.images_per_pass = fast.images_per_pass(network)
-        self.mesh = Mesh(np.array(jax.local_devices()), ("cores",))
+        self.mesh = Mesh(np.array(jax.local_devices()[: n_jobs if n_jobs > 0 else None]), ("cores",))
         self.placement = NamedSharding(self.mesh, PartitionSpec())
 
     def _on_each_core(self, function: Any) -> Any:
@@ -186,16 +186,16 @@ def fingerprint(network: nnx.Module, size: int) -> str:
 _programs: OrderedDict[Any, Program] = OrderedDict()
 
 
-def program_for(network: nnx.Module, identity: str) -> Program:
+def program_for(network: nnx.Module, identity: str, n_jobs: int) -> Program:
     """The program for the network with this fingerprint, shared by all networks that have it."""
-    key = (identity, jax.tree.structure(nnx.state(network)))
+    key = (identity, n_jobs, jax.tree.structure(nnx.state(network)))
     if key not in _programs:
         # A subclass of Network may compute something else than its list of layers says.
         if type(network) is Network and jax.default_backend() == "cpu":
-            _programs[key] = CoreProgram(network)
+            _programs[key] = CoreProgram(network, n_jobs)
         else:
             _programs[key] = Program(network)
     _programs.move_to_end(key)
-    if len(_programs) > PROGRAMS_KEPT:
+    while len(_programs) > PROGRAMS_KEPT:
         _programs.popitem(last=False)
     return _programs[key]

@@ -27,7 +27,7 @@ def snapshot(arrays: Any) -> Any:
 
 def split_weights(network: nnx.Module) -> tuple[Any, Any]:
     """What is learnt by gradient, and the rest."""
-    parts = nnx.split(network, nnx.Param, ...)
+    parts: Any = nnx.split(network, nnx.Param, ...)
     return parts[1], parts[2]
 
 

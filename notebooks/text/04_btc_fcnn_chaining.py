@@ -27,7 +27,7 @@
 # - design an experiment that tells learning from remembering;
 # - separate the leak between a patient's slices from the leak through carried weights.
 #
-# **You need** notebook 1, and to know what a convolution and a training epoch are. **Run time** on two CPU cores:
+# **You need** notebooks 1 and 2. **Run time** on two CPU cores:
 # about a minute under `demo`, and up to 15 minutes under `class`. `paper` is made for a GPU. Finished folds are kept
 # on disk, so an interrupted run picks up where it stopped.
 
@@ -242,16 +242,13 @@ lesson.table("cases", scores(cases | others).assign(claimed=pd.Series(claimed)),
 lesson.figure("curves", plots.curves(cases), data)
 
 # %% [markdown]
-# A *confusion matrix* counts each pair of true and predicted class. Right answers lie on its diagonal.
+# The confusion matrices show where the remaining mistakes are.
 
 # %%
 lesson.figure("confusion", plots.confusions(cases), data)
 
 # %% [markdown]
-# The per-class table takes each class in turn as "positive", and counts true and false positives and negatives (TP,
-# FP, TN, FN). *Sensitivity* is the share of the class that was found, and *specificity* the share of the other slices
-# that were not mistaken for it. *Precision* is how often that answer was right. *F1* is the harmonic mean of precision
-# and sensitivity.
+# The per-class table, as in notebook 2, shows which tumour is hardest.
 
 # %%
 lesson.table("per_class", pd.concat({name: result.per_class for name, result in cases.items()}, names=["case"]), data)
@@ -373,6 +370,8 @@ lesson.figure("two_leaks", plots.accuracies(protocols), data)
 
 # %%
 lesson.table("two_leaks", scores(protocols), data)
+stages = dict(zip(["as published", "fresh by slice", "by patient"], protocols.values(), strict=False))
+lesson.record("BTC-fCNN", stages, data, claimed=claimed["case 3"])
 published, fresh, fair, _ = (100 * result.accuracy for result in protocols.values())
 print(f"Giving up the carried weights costs {published - fresh:.1f} points.")
 print(f"Keeping patients apart costs another {fresh - fair:.1f}, and leaves {fair:.1f} %.")
