@@ -12,6 +12,11 @@ from btlib.evaluation import Result
 from btlib.plots.style import class_colours, literal, panels
 
 
+def _leak(result: Result) -> str:
+    """Without patient IDs only copies can be counted, and a leak of 0 would promise too much."""
+    return "patients unknown" if result.split == "patients unknown" else f"leak {result.leak:.0%}"
+
+
 def accuracies(results: Mapping[str, Result], baseline: float | None = None) -> Figure:
     """Accuracy with its 95 % interval, marked by whether the result leaks."""
     figure, ax = plt.subplots(figsize=(10, 1.6 + 0.5 * len(results)))
@@ -19,7 +24,7 @@ def accuracies(results: Mapping[str, Result], baseline: float | None = None) -> 
         colour, marker = ("C1", "D") if result.leak else ("C0", "o")
         ax.plot(result.interval, [row, row], color=colour)
         ax.plot(result.accuracy, row, marker, color=colour, markersize=9)
-        note = f"{result.accuracy:.1%}, leak {result.leak:.0%}"
+        note = f"{result.accuracy:.1%}, {_leak(result)}"
         ax.text(1.02, row, note, transform=ax.get_yaxis_transform(), va="center", color=colour)
     if baseline is not None:
         ax.axvline(baseline, color="0.4", linestyle=":")
@@ -40,7 +45,7 @@ def confusions(results: Mapping[str, Result], columns: int = 3) -> Figure:
         counts = result.confusion.rename(index=literal, columns=literal)
         shares = counts.div(counts.sum(axis=1).clip(lower=1), axis=0)
         sns.heatmap(shares, annot=counts, fmt="d", cmap="Purples", vmin=0, vmax=1, cbar=False, square=True, ax=ax)
-        ax.set(title=f"{name}\nleak {result.leak:.0%}", xlabel="predicted", ylabel="true")
+        ax.set(title=f"{name}\n{_leak(result)}", xlabel="predicted", ylabel="true")
         plt.setp(ax.get_xticklabels(), rotation=30, ha="right")
         plt.setp(ax.get_yticklabels(), rotation=0)
     return figure
@@ -76,6 +81,6 @@ def rocs(results: Mapping[str, Result], columns: int = 2) -> Figure:
             false_rate, true_rate, _ = roc_curve(labels == label, scores[label])
             ax.plot(false_rate, true_rate, color=colour, label=f"{literal(label)}: {auc(false_rate, true_rate):.2f}")
         ax.plot([0, 1], [0, 1], ":", color="0.5")
-        ax.set(title=f"{name}, leak {result.leak:.0%}", xlabel="1 - specificity", ylabel="sensitivity")
+        ax.set(title=f"{name}, {_leak(result)}", xlabel="1 - specificity", ylabel="sensitivity")
         ax.legend(title="AUC", loc="lower right", frameon=True, fontsize=11)
     return figure

@@ -146,7 +146,7 @@ lesson.figure("sizes", figure, data)
 # 3. It rescales the values, so that the darkest is 0 and the brightest 255.
 #
 # Our models then *standardise* each slice: they subtract its mean and divide by its standard deviation. To see what
-# that achieves, we fake a second scanner with a different gain.
+# that achieves, we fake a second scanner, which multiplies every value and adds an offset.
 
 
 # %%
@@ -155,7 +155,7 @@ def standardise(image):
 
 
 image = one_patient.images[0].astype(float)
-scanners = {"as loaded": image, "another gain": 2.5 * image + 40}
+scanners = {"as loaded": image, "another scanner": 2.5 * image + 40}
 
 # %% [markdown]
 # The histograms count pixels. The tall peak at the dark end is the air around the head.
@@ -190,8 +190,8 @@ lesson.figure("resolutions", figure, data)
 # ## A classifier that knows no medicine
 #
 # At 32 pixels nobody could make a diagnosis. So let us try. The *nearest neighbour* rule stores every training
-# thumbnail. Given a new one, it finds the stored thumbnail whose pixels differ least, and copies its label. That is
-# all: it has no idea what a tumour is.
+# slice as a standardised thumbnail of that size. Given a new one, it finds the stored thumbnail whose pixels differ
+# least, and copies its label. That is all: it has no idea what a tumour is. A *pipeline* runs the two steps as one model.
 
 # %%
 from sklearn.neighbors import KNeighborsClassifier
@@ -303,8 +303,9 @@ lesson.table("surprise", scores[["accuracy", "low", "high", "balanced accuracy",
 lesson.record("nearest thumbnail", {"fresh by slice": by_slice, "by patient": by_patient}, data)
 
 # %% [markdown]
-# By slice, the model "diagnoses" labels that we made up, almost as well as the true ones. By patient it falls to
-# guessing, as it should. So a high score by slice does not show that a model has learnt anything about tumours.
+# By slice, the model "diagnoses" labels that we made up, almost as well as the true ones. By patient its balanced
+# accuracy falls to about a third, which is guessing. So a high score by slice does not show that a model has learnt
+# anything about tumours.
 #
 # With true labels, the patient split stays well above guessing. Thumbnails do hold real information, such as which
 # part of the head was imaged. *That* score is the baseline which a network has to beat.
@@ -312,8 +313,9 @@ lesson.record("nearest thumbnail", {"fresh by slice": by_slice, "by patient": by
 # ## The publisher's folds
 #
 # Figshare comes with five official folds, which keep each patient ID whole. They do divide some of the lettered
-# families of IDs, so by our stricter grouping they leak a little. Use `split="official"` to compare with papers that
-# use them, and the default for your own conclusions.
+# families of IDs, so by our stricter grouping they have a leak. The score hardly moves, though: the leak counts
+# chances to cheat, not points gained. Use `split="official"` to compare with papers that use these folds, and the
+# default for your own conclusions.
 
 # %%
 if data.folds is None:

@@ -24,9 +24,9 @@
 # - compute a convolution by hand, and predict a layer's output size, parameters and cost;
 # - write a network and a compiled training step in Flax;
 # - read learning curves, confusion matrices, ROC curves and activation maps;
-# - say what each published score becomes on unseen patients.
+# - measure how much each network loses on unseen patients.
 #
-# **You need** notebook 1, and no knowledge of JAX. **Run time** on two CPU cores: about two minutes under `demo`, and
+# **You need** notebook 1, and no knowledge of JAX. **Run time** on two CPU cores: one or two minutes under `demo`, and
 # up to 15 minutes under `class`, which also downloads two more data sets. `paper` is made for a GPU.
 
 # %% tags=["parameters"]
@@ -90,7 +90,7 @@ lesson.figure("convolution", figure, scans)
 # reads all the maps that come in, its *channels*, and writes one. *Padding* adds a border of zeros first.
 #
 # - **Output side** = (input side + 2 x padding - kernel) // stride + 1.
-# - **Parameters**, the numbers to learn = (kernel x kernel x channels + 1) x filters. The 1 is a *bias*, added to every output.
+# - **Parameters** or *weights*, the numbers to learn = (kernel x kernel x channels + 1) x filters. The 1 is a *bias*, added to every output.
 # - **Multiply-adds**, the work for one image = kernel x kernel x channels x filters x output side x output side.
 # - **Receptive field** = the width, in input pixels, that one output value can see. Each layer adds (kernel - 1) times
 #   the product of all earlier strides, so pools make it grow quickly.
@@ -117,7 +117,8 @@ lesson.figure("diagram", plots.diagram(cnn12))
 #
 # JAX is NumPy with two additions: it can differentiate a function, and compile it. Flax adds layers that hold their
 # own parameters. A network is a class that makes its layers in `__init__` and applies them in `__call__`. `rngs`
-# supplies the random numbers for the starting weights.
+# supplies the random numbers for the starting weights. `Conv(1, 8, (3, 3))` reads 1 channel and has 8 filters, and
+# `Linear` is a dense layer.
 
 # %%
 import jax
@@ -141,6 +142,9 @@ class MyCNN(nnx.Module):
 # cross-entropy: minus the logarithm of the probability given to the true class. A training *step* computes the loss
 # on a small *batch* of slices, finds its *gradient* (how it changes with each parameter), and lets an *optimiser* move
 # the parameters a little way downhill. The *learning rate* says how far.
+#
+# `value_and_grad(f)` makes a new function, which returns both the value of `f` and its gradient. The Optax library
+# supplies losses, and optimisers such as Adam.
 
 # %%
 import optax
@@ -156,7 +160,8 @@ def train_step(model, optimizer, images, labels):
 
 
 # %% [markdown]
-# We take one batch, standardised as in notebook 1, with the classes as numbers.
+# We take one batch, with the classes as numbers. Flax wants the shape (slices, height, width, channels), so this
+# `standardise` also adds a last axis. `wrt=nnx.Param` tells the optimiser to update the parameters.
 
 # %%
 from btlib.training import standardise
@@ -200,16 +205,17 @@ btlib.evaluate(mine, small)
 #
 # The 12-layer CNN comes from a paper whose title and authors we could not establish. It reports on Figshare. Irmak
 # (2021, doi 10.1007/s40998-021-00426-9) designs a network for each of three questions. That paper's own collections are
-# not freely available, so we ask the questions of the nearest public data.
+# not freely available, so we ask the questions of the nearest public data, two collections known as LGG and Sartaj.
+# A glioma's *grade*, here from II to IV, says how aggressive it is.
 #
 # | Network | Question | Real data | Missing from it |
 # |---|---|---|---|
-# | `irmak_detect` | Is there a tumour? | LGG: FLAIR scans, in which tumours and swelling are bright, of lower-grade gliomas | other tumours, and healthy people |
+# | `irmak_detect` | Is there a tumour? | LGG: gliomas in FLAIR, a kind of MRI in which tumours and swelling are bright | other tumours, and healthy people |
 # | `irmak_type` | Which kind? | Sartaj: Figshare's three kinds, and no tumour | **metastases** (tumours that spread from elsewhere), and patient IDs |
 # | `irmak_grade` | How aggressive a glioma? | LGG: grade II against III | **grade IV** |
 # | `cnn12` | Which of three kinds? | Figshare | |
 #
-# The phantoms have all five classes and all three grades. Diffuse gliomas of every grade grow into the brain around
+# The phantoms have all of Irmak's classes and grades. Diffuse gliomas of every grade grow into the brain around
 # them, so grade II does not mean harmless.
 
 # %%
@@ -238,7 +244,8 @@ except InputTooSmall as error:
     print(error)
 
 # %% [markdown]
-# So smaller slices are *upsampled* for it, which adds pixels and no detail. The descriptions above say where.
+# So smaller slices are *upsampled* for it, which adds pixels and no detail. The lines printed for the data sets
+# give the share of slices affected.
 #
 # ## Training them
 #
@@ -276,7 +283,9 @@ for name, data in datasets.items():
     for split in ("slice", "patient"):
         for protocol, (pairs, share) in protocols(name, data, split, with_folds).items():
             net = btlib.CNNClassifier(name, validation_fraction=share, validation_split=split, **changes)
-            results[name, protocol, describe(data, split)] = result = btlib.evaluate(net, data, pairs)
+            result = btlib.evaluate(net, data, pairs)
+            result.split = describe(data, split)
+            results[name, protocol, result.split] = result
             if split == "patient":
                 fair.setdefault(name, result)  # the later figures show each network's first protocol
 
@@ -309,7 +318,7 @@ for name, data in datasets.items():
 # %% [markdown]
 # Look hardest at the grade rows. A grade belongs to a patient, and is decided under a microscope. By slice, the network
 # need only recognise the patient. On the real scans, little or nothing beyond a coin toss remains once patients are kept
-# apart. (Phantom grades are drawn to differ visibly.) Detection has less to gain from the leak, because in LGG one
+# apart. (Phantom grades are drawn to differ visibly.) Detection gains less from the leak, because in LGG one
 # patient has slices both with and without tumour.
 #
 # ## What the papers draw

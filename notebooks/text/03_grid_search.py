@@ -103,7 +103,7 @@ print(f"In two stages: ({architectures:,} + {trainings}) points x 5 folds = {(ar
 #
 # `GridNetwork` builds a network from a point. A *block* is a convolution, an activation and a max pool. ELU, SELU and
 # leaky ReLU are relatives of the ReLU that let some negative signal through. We train as Irmak does, by *stochastic
-# gradient descent* (SGD), the plainest optimiser.
+# gradient descent* (SGD), the plainest optimiser. Its settings stay fixed until stage 2.
 
 # %%
 from btlib.models import GridNetwork
@@ -268,7 +268,7 @@ lesson.figure("slice_against_patient", figure, data)
 # ## Successive halving: give up on losers early
 #
 # An exhaustive search trains hopeless points for as long as promising ones. *Successive halving* trains every point
-# briefly, keeps the best few, trains those for longer, and repeats. Despite the name, we keep a quarter each round. We
+# briefly, keeps the best few, trains those afresh for longer, and so on. Despite the name, we keep a quarter each round. We
 # run it on the same two grids.
 
 # %%
@@ -340,7 +340,7 @@ lesson.table("outcome", pd.DataFrame(outcome).T.astype(float), data)
 #
 # ## Exercises
 #
-# 1. Draw eight points at random from `stage_1.trials`, many times over. How far is the best of eight from the best of all?
+# 1. Draw eight points at random from `stage_2.trials`, many times over. How far is the best of eight from the best of all?
 # 2. Is the best learning rate at the edge of the grid? If so, extend the axis. Only the new points will be trained.
 # 3. Set `task = "grade"`. Before you run it, predict the scatter of scores by slice against scores by patient.
 # 4. Suppose that the test score disappoints you, so you widen the grid, search again and test again. What has

@@ -277,8 +277,8 @@ for number, (train, test) in enumerate(slice_folds, 1):
 # We lock a fifth of the patients away, and run the chain on the rest. Each link then gets two scores: the one that
 # the paper's protocol reports, and one on the locked patients, whom no link ever trains on.
 #
-# As a *control*, we train one fresh network on all the unlocked patients, for as many steps as the whole chain took.
-# If chaining is a better way to learn, the last link should beat the control on the locked patients.
+# As a *control*, we train one fresh network on all the unlocked patients, for as many steps as lie behind the last
+# link's weights, to the nearest epoch. If chaining is a better way to learn, the last link should beat the control on the locked patients.
 
 
 # %%
@@ -345,8 +345,8 @@ for name, gap in gaps.items():
 
 # %% [markdown]
 # The first is how far the protocol overstates its own model: both scores come from the very same weights. The second
-# is what chaining adds to plain, longer training. Compare it with its range before you read anything into its sign.
-# Whatever the chain gains on unseen patients, more epochs can offer too, without spoiling the test.
+# is what chaining adds to plain, longer training. If its range includes zero, we have no evidence that chaining
+# learns any better than more epochs would, and more epochs do not spoil the test.
 #
 # ## Two leaks, one at a time
 #
@@ -364,9 +364,9 @@ protocols = {
 lesson.figure("two_leaks", plots.accuracies(protocols), data)
 
 # %% [markdown]
-# The last row shows that a patient split does not rescue a chain. Its first link is fair, and each later one has
-# already trained on its test patients. A fitted network remembers which groups it has trained on, through warm starts
-# too, so the measured leak catches this.
+# The last row shows that a patient split does not rescue a chain. It has no second pass, so compare it with the row
+# above. Its first link is fair, and each later one has already trained on its test patients. A fitted network remembers
+# which groups it has trained on, through warm starts too, so the measured leak catches this.
 
 # %%
 lesson.table("two_leaks", scores(protocols), data)
@@ -377,7 +377,7 @@ print(f"Giving up the carried weights costs {published - fresh:.1f} points.")
 print(f"Keeping patients apart costs another {fresh - fair:.1f}, and leaves {fair:.1f} %.")
 
 # %% [markdown]
-# Not all of the first cost is leakage, since fresh networks also train for fewer steps. The rise from the first link
+# Not all of the first cost is leakage, since fresh networks also train for fewer steps. The change from the first link
 # to the last on the locked patients shows what longer training is really worth. Only the row with no leak estimates what a hospital would see, and then only for
 # patients and scanners like these.
 #
@@ -395,5 +395,5 @@ print(f"Keeping patients apart costs another {fresh - fair:.1f}, and leaves {fai
 # 2. Give the patients shuffled labels, as in notebook 1, and run `chain` on patient folds. Predict each link's
 #    accuracy first.
 # 3. Evaluate case 1 with `random_state` 1 and 2. Is the spread over seeds smaller than the gaps in the ablation?
-# 4. Change `btc_fcnn` above, for instance to `MaxPool`, and pass the function to `CNNClassifier` in place of the
-#    name. Judge your change by patient. If you try twenty changes and report the best, what has leaked?
+# 4. Import `MaxPool` and use it in `btc_fcnn` above. `btlib.CNNClassifier(btc_fcnn, **vars(net.recipe()))` trains your
+#    version with the same settings. Judge it by patient. If you try twenty changes and report the best, what has leaked?
