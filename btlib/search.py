@@ -4,9 +4,11 @@ scikit-learn lays out the grid and joblib shares out the work. What this adds to
 finished trial is stored, so that a search of many hours can be stopped and resumed.
 """
 
+import io
 import math
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -134,6 +136,8 @@ def _run(
     trial = joblib.delayed(partial(_trial, data=data, pairs=pairs))
     n_jobs = n_jobs or (cores() if jax.default_backend() == "cpu" else 1)
     parallel = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
+    # joblib replaces a worker whose memory has grown, which loses nothing.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs were given to the executor")
     progress = Progress("Search", len(waiting))
     for place, row in parallel(trial(place, models[place]) for place in waiting):
         rows[place] = row
@@ -151,7 +155,7 @@ def _run(
 def _trial(place: int, model: Any, data: Dataset, pairs: list[Any]) -> tuple[int, dict[str, Any]]:
     """Scores only: the weights of thousands of networks would fill the disk."""
     try:
-        with warnings.catch_warnings(record=True) as caught:
+        with warnings.catch_warnings(record=True) as caught, redirect_stdout(io.StringIO()):  # one progress is enough
             warnings.simplefilter("always", TrainingWarning)
             result = evaluate(model, data, pairs, cache=False)
     except (TrainingDiverged, ValueError, MemoryError, jax.errors.JaxRuntimeError) as error:

@@ -30,6 +30,19 @@ def cache_folder() -> Path:
     return _folder("BTLIB_CACHE", "derived")
 
 
+def download_folder(name: str) -> Path:
+    """With the data sets, unless those are read-only."""
+    folder = data_folder() / name
+    nearest = next(path for path in [folder, *folder.parents] if path.exists())
+    return folder if os.access(nearest, os.W_OK) else cache_folder() / "downloads" / name
+
+
+def stamp(file: Path) -> tuple[str, int, int]:
+    """Changes when the file does, and costs less than reading it."""
+    status = file.stat()
+    return str(file), status.st_size, status.st_mtime_ns
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` only if the block finishes."""
@@ -92,6 +105,11 @@ def recall(kind: str, key: str | None, origin: Any = None) -> Any:
                 reader = type("Reader", (pickle.Unpickler,), {"persistent_load": _classes_in(origin).__getitem__})
                 return reader(io.BytesIO(content)).load()
     return None
+
+
+def recall_all(kind: str) -> list[Any]:
+    values = [recall(kind, file.stem) for file in sorted((cache_folder() / kind).glob("[!.]*.pickle"))]
+    return [value for value in values if value is not None]
 
 
 def store(kind: str, key: str | None, value: T, origin: Any = None) -> T:

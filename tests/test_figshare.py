@@ -146,7 +146,7 @@ def test_a_bad_download_is_not_kept_and_can_be_fetched_by_hand(publisher, fault)
 
 
 def test_a_read_only_data_folder_sends_downloads_to_the_cache(publisher, monkeypatch):
-    monkeypatch.setattr("btlib.data.sources.os.access", lambda *_: False)
+    monkeypatch.setattr("btlib.storage.os.access", lambda *_: False)
     assert len(btlib.load("figshare")) == 3
     assert not data_folder().exists()
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from btlib.course.profiles import PROFILES
 from btlib.course.runner import NotebookFailed, run
 from btlib.data.sources import NAMES, load
+from btlib.models.pretrained import BACKBONES, fetch
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -23,7 +24,9 @@ def _parser() -> argparse.ArgumentParser:
     runs.add_argument(
         "-p", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"), help="set a notebook parameter"
     )
-    commands.add_parser("fetch", help="download and prepare a data set").add_argument("name", choices=NAMES)
+    commands.add_parser("fetch", help="download a data set or a network's weights").add_argument(
+        "name", choices=[*NAMES, *BACKBONES]
+    )
     return parser
 
 
@@ -31,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
         if options.command == "fetch":
-            print(load(options.name))
+            print(fetch(options.name) if options.name in BACKBONES else load(options.name))
         else:
             run(options.profile, options.only, options.data, options.out, dict(options.p))
     except (NotebookFailed, OSError, ValueError) as error:

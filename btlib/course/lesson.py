@@ -39,7 +39,7 @@ class Lesson:
         self.folder = Path(os.environ.get("BTLIB_RUN_FIGURES") or ROOT / "runs" / profile / "figures")
         self.own_data = os.environ.get("BTLIB_RUN_DATA")
         self.on_phantoms = not (self.settings.real_data or self.own_data)
-        self._records: dict[str, dict[str, pd.DataFrame]] = {"results": {}, "groups": {}}
+        self._records: dict[str, dict[tuple[str, str], pd.DataFrame]] = {"results": {}, "groups": {}}
         use_style()
         print(f"Profile: {profile}.")
         if self.on_phantoms:
@@ -55,7 +55,7 @@ class Lesson:
             return for_task(data, task)
         return data[np.isin(data.labels, FIGSHARE_CLASSES)] if self.on_phantoms else data
 
-    def figure(self, name: str, figure: Figure, *data: Dataset) -> None:
+    def figure(self, name: str, figure: Figure, *data: Dataset | records.Records) -> None:
         """Stamp, save and show a figure. One that holds a picture is named *.scan.png, which git ignores."""
         figure.text(1, 0, self._origin(data), ha="right", va="top", fontsize=10, color="0.35")
         suffix = ".scan.png" if any(ax.images for ax in figure.axes) else ".png"
@@ -64,7 +64,7 @@ class Lesson:
         display(figure)
         plt.close(figure)
 
-    def table(self, name: str, table: pd.DataFrame, *data: Dataset, show: bool = True) -> None:
+    def table(self, name: str, table: pd.DataFrame, *data: Dataset | records.Records, show: bool = True) -> None:
         """Save and show a table. On phantoms, show the committed one from real scans after it."""
         file = f"{self.number}_{name}.csv"
         flat = table.reset_index(drop=table.index.names == [None] and table.index.dtype.kind == "i")
@@ -72,7 +72,7 @@ class Lesson:
         self._save(file, stamped)
         if show:
             _show(stamped)
-        if show and data and self.on_phantoms:
+        if show and data and self.on_phantoms and "Committed" not in self._origin(data):
             if (committed := ROOT / "figures" / "class" / file).is_file():
                 _show(pd.read_csv(committed, encoding="utf-8"), "Real scans, from the committed run. ")
             else:
@@ -83,13 +83,32 @@ class Lesson:
     ) -> None:
         """Keep a method's scores, by protocol, for the comparison. The last protocol is the fair one."""
         fair = list(results.values())[-1]
-        facts = {"task": task, **records.cost_of(fair.models[0], data), **facts}
-        rows = {"results": records.score_rows(method, results, data, **facts)}
+        facts = {"task": task, **records.cost_of(fair, data), **facts}
+        self._keep("results", (task, method), records.score_rows(method, results, data, **facts), data)
         if task == "figshare":
-            rows["groups"] = records.group_rows(method, fair, data)
-        for kind, table in rows.items():
-            self._records[kind][method] = table.assign(source=self._origin((data,)))
-            self._save(f"{self.number}_{kind}.csv", pd.concat(self._records[kind].values()))
+            self._keep("groups", (task, method), records.group_rows(method, fair, data), data)
+
+    def not_run(self, method: str, cause: object) -> None:
+        """Say that a method could not run, and keep the cause for the comparison."""
+        print(f"{method}: not run. {cause}")
+        self._keep("results", ("", method), pd.DataFrame([{"method": method, "protocol": f"not run. {cause}"}]))
+
+    def recorded(self) -> tuple[records.Records | None, records.Records | None]:
+        """This profile's records, and the committed ones unless those are the same files."""
+        committed = ROOT / "figures" / "class"
+        published = os.environ.get("BTLIB_RUN_PUBLISHED")
+        if not published and self.profile != "class":  # alone, after a whole run of the same profile
+            published = str(ROOT / "figures" / self.profile)
+        folders = [Path(published), self.folder] if published else [self.folder]
+        if committed in folders:
+            return records.Records.read("Real scans", *folders), None
+        return records.Records.read("Your run", *folders), records.Records.read(
+            "Committed run on real scans", committed
+        )
+
+    def _keep(self, kind: str, key: tuple[str, str], table: pd.DataFrame, *data: Dataset) -> None:
+        self._records[kind][key] = table.assign(source=self._origin(data))
+        self._save(f"{self.number}_{kind}.csv", pd.concat(self._records[kind].values()))
 
     def _save(self, file: str, table: pd.DataFrame) -> None:
         with atomic(self.folder / file) as draft:
@@ -108,7 +127,9 @@ class Lesson:
         total = per_image * 0.8 * len(data) * net.recipe().epochs * fits
         print(f"Training will take roughly {duration(total)} here, or less if it stops early or has run before.")
 
-    def _origin(self, data: tuple[Dataset, ...]) -> str:
+    def _origin(self, data: tuple[Any, ...]) -> str:
+        if data and isinstance(data[0], records.Records):
+            return data[0].origin
         used = ", ".join(dict.fromkeys(f"{each.name} at {each.resolution}" for each in data))
         return f"Data: {used or 'none'}. Profile: {self.profile}."
 

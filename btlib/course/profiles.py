@@ -31,7 +31,9 @@ SETTINGS: dict[str, tuple[Any, Any, Any]] = {
         (227, {}, True),
     ),
     # LGG has a third as many graded slices as Irmak had, so these make about as many updates as the paper did.
-    "irmak_grade":        ((51, {"batch_size": 16}, False), (67, {"batch_size": 16}, True), (227, {"epochs": 26}, True)),
+    "irmak_grade":        (
+        (51, {"batch_size": 16}, False), (67, {"batch_size": 16}, True), (227, {"epochs": 26}, True)
+    ),
     "cnn12":              ((32, {"epochs": 10}, True), (64, {"epochs": 20}, True), (128, {}, True)),
     "type_every":         (3,       1,       1),  # keep one slice in this many for irmak_type, the costliest
     # Notebook 03
@@ -56,6 +58,21 @@ SETTINGS: dict[str, tuple[Any, Any, Any]] = {
     "btc_locked_sets":    (2,       3,       5),
     "btc_variants":       (["no_1x1"], ["8", "16", "no_1x1"], ["8", "16", "no_1x1"]),
     "btc_chain_variants": ([],      [],      ["no_1x1"]),
+    # Notebooks 05 and 06. A deep block is a network, and whether to take its ImageNet logits.
+    "classic_size":       (64,      160,     227),
+    "classic_folds":      ((3, 2),  (10, 5), (10, 5)),  # under the paper's protocol, and by patient for ablations
+    "deep_blocks":        (
+        {"resnet18": False, "mobilenet_v2": True},
+        {"resnet50": False, "resnet18": True},
+        {"resnet50": False, "resnet18": True},
+    ),
+    "baseline_size":      (64,      160,     224),
+    "baselines":          (
+        ["resnet18", "mobilenet_v2"],
+        ["resnet18", "resnet50", "mobilenet_v2", "inception_v3", "vgg16"],
+        ["resnet18", "resnet50", "mobilenet_v2", "inception_v3", "vgg16", "vgg19", "alexnet", "googlenet"],
+    ),
+    "fine_tune":          (False,   False,   True),
 }
 # fmt: on
 

@@ -1,7 +1,11 @@
 """The results that notebooks keep for the comparison: scores and counts, with nothing of any single slice."""
 
+import copy
+import math
 import time
 from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,18 +14,38 @@ import pandas as pd
 from btlib.data import Dataset
 from btlib.evaluation import Result
 from btlib.evaluation.cross_validation import inputs
+from btlib.features import DeepFeatures
 from btlib.models import Network
+from btlib.models.pretrained import FineTuned, outline
+
+LEAKY = ["as published", "fresh by slice"]
+COSTS = ["parameters", "multiply-adds", "training seconds", "ms a prediction"]
 
 
-def cost_of(model: Any, data: Dataset) -> dict[str, float]:
-    """A fitted model's size and arithmetic, where known, and its time for one slice of a batch."""
-    sample = inputs(model, data.images[:256])
-    model.predict(sample[:1])  # compiles
+def cost_of(result: Result, data: Dataset) -> dict[str, float]:
+    """The size and arithmetic of a model's networks, and its times, with no help from cached features."""
+    model = result.models[0]
+    switches = {name: False for name in model.get_params() if name.endswith("__cache")}
+    uncached = copy.deepcopy(model).set_params(**switches)
+    sample = inputs(model, data.images[:128])
+    uncached.predict(sample[:1])  # compiles
     started = time.perf_counter()
-    model.predict(sample)
-    cost = {"ms a prediction": 1000 * (time.perf_counter() - started) / len(sample)}
-    if isinstance(network := getattr(model, "network_", None), Network):
-        cost |= network.table()[["parameters", "multiply-adds"]].sum().to_dict()
+    uncached.predict(sample)
+    each = (time.perf_counter() - started) / len(sample)
+    cost = {"ms a prediction": 1000 * each}
+    if switches:  # the fits found their features ready
+        cost["feature seconds"] = each * (len(data) - len(result.fold(1).predictions))
+    network = getattr(model, "network_", None)
+    if isinstance(network, Network):
+        return cost | network.table()[["parameters", "multiply-adds"]].sum().to_dict()
+    backbones = [
+        (part.network, part.imagenet) for part in model.get_params().values() if isinstance(part, DeepFeatures)
+    ]
+    for name, imagenet in [(network.backbone.name, False)] if isinstance(network, FineTuned) else backbones:
+        shapes, _, multiply_adds = outline(name, data.size, imagenet)
+        parameters = sum(math.prod(shape) for key, shape in shapes.items() if "running" not in key)
+        cost["parameters"] = cost.get("parameters", 0) + parameters
+        cost["multiply-adds"] = cost.get("multiply-adds", 0) + multiply_adds
     return cost
 
 
@@ -41,3 +65,42 @@ def group_rows(method: str, result: Result, data: Dataset) -> pd.DataFrame:
     numbers = np.searchsorted(np.unique(data.groups), counts.index.to_numpy(str)) + 1
     about = {"method": method, "group": numbers, "class": classes[counts.index].to_numpy()}
     return pd.DataFrame(about).join(counts.reset_index(drop=True))
+
+
+@dataclass(eq=False)
+class Records:
+    """What the notebooks of one run recorded."""
+
+    origin: str
+    results: pd.DataFrame
+    groups: pd.DataFrame
+
+    @classmethod
+    def read(cls, label: str, *folders: Path) -> "Records | None":
+        """A file in a later folder replaces one of the same name in an earlier folder. None if there are no records."""
+        tables = []
+        for kind in ("results", "groups"):
+            files = {file.name: file for folder in folders for file in folder.glob(f"[0-9][0-9]_{kind}.csv")}
+            if not files:
+                return None
+            tables.append(
+                pd.concat([pd.read_csv(files[name], encoding="utf-8") for name in sorted(files)], ignore_index=True)
+            )
+        data = ", ".join(tables[0]["data"].dropna().unique())
+        profiles = ", ".join(tables[0]["source"].str.extract(r"Profile: (\w+)")[0].unique())
+        return cls(f"{label}. Data: {data}. Profile: {profiles}.", *tables)
+
+    def table(self, task: str = "figshare") -> pd.DataFrame:
+        """A row for each method that ran, best first: its accuracy under each protocol, and the fair one in full."""
+        rows = self.results[self.results["task"] == task].dropna(subset="accuracy")
+        rows = rows.reindex(columns=list(dict.fromkeys([*rows, *COSTS, "claimed", "feature seconds"])))
+        fair = rows[~rows["protocol"].isin(LEAKY)].set_index("method")
+        fair["training seconds"] = fair["fit seconds"] / fair["folds"] + fair["feature seconds"].fillna(0)
+        leaky = rows.pivot(index="method", columns="protocol", values="accuracy").reindex(columns=LEAKY)
+        fair["published leak"] = rows[rows["protocol"] == LEAKY[0]].set_index("method")["leak"]
+        return fair.join(leaky).sort_values("accuracy", ascending=False, kind="stable")
+
+    def not_run(self) -> dict[str, str]:
+        """The cause, by method."""
+        rows = self.results[self.results["accuracy"].isna()]
+        return dict(zip(rows["method"], rows["protocol"], strict=True))

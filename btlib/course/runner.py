@@ -59,7 +59,7 @@ def run(
         print(f"{notebook.stem} ...", flush=True)
         values = {"profile": profile} | {key: value for key, value in changed.items() if key in defaults[notebook]}
         with tempfile.TemporaryDirectory() as staging:
-            _execute(notebook, runs / notebook.name, values, Path(staging), data)
+            _execute(notebook, runs / notebook.name, values, Path(staging), figures, data)
             _publish(Path(staging), figures)
         print(f"{notebook.stem} took {time.perf_counter() - started:.0f} s", flush=True)
     print(f"Executed notebooks: {runs}\nFigures and tables: {figures}")
@@ -88,10 +88,12 @@ def _defaults(notebook: Path) -> dict[str, Any]:
     raise NotebookFailed(f"{notebook.name} has no cell tagged 'parameters'.")
 
 
-def _execute(notebook: Path, executed: Path, values: dict[str, Any], staging: Path, data: Path | None) -> None:
+def _execute(
+    notebook: Path, executed: Path, values: dict[str, Any], staging: Path, figures: Path, data: Path | None
+) -> None:
     # The kernel starts in another folder, so every path it is given must be absolute.
     paths = {name: os.environ.get(name) for name in ("BTLIB_DATA", "BTLIB_CACHE")}
-    paths |= {"BTLIB_RUN_FIGURES": str(staging), "BTLIB_RUN_DATA": str(data or "")}
+    paths |= {"BTLIB_RUN_FIGURES": str(staging), "BTLIB_RUN_PUBLISHED": str(figures), "BTLIB_RUN_DATA": str(data or "")}
     environment = {name: str(Path(path).expanduser().resolve()) if path else "" for name, path in paths.items()}
     failure = None
     try:

@@ -10,7 +10,7 @@ import numpy as np
 from btlib.data import figshare, folders, kaggle, manifest, phantom
 from btlib.data.dataset import Dataset
 from btlib.data.slices import Slice, assemble
-from btlib.storage import cache_folder, cached, data_folder, digest, source_digest
+from btlib.storage import cached, data_folder, digest, download_folder, source_digest, stamp
 
 NAMES = ("figshare", "lgg", "sartaj", "phantom")
 
@@ -43,8 +43,7 @@ def _code_version() -> str:
 
 def _prepare(name: str, source: Source, size: int, families: bool = True) -> Dataset:
     files, read = source
-    stamps = [(str(file), status.st_size, status.st_mtime_ns) for file in files for status in [file.stat()]]
-    key = digest(name, int(size), families, stamps, _code_version())
+    key = digest(name, int(size), families, [stamp(file) for file in files], _code_version())
     return cached("data", key, lambda: assemble(name, read(), size, families))
 
 
@@ -63,7 +62,7 @@ def _local(path: Path) -> Source:
 
 
 def _kaggle_folder(name: str) -> Path:
-    for folder in (data_folder() / name, _download_folder(name)):
+    for folder in (data_folder() / name, download_folder(name)):
         if folder.is_dir() and any(folder.iterdir()):
             return folder
     kaggle.download(name, folder)
@@ -83,7 +82,7 @@ def _figshare() -> Source:
     if (folder / "manifest.csv").is_file():
         return _local(folder)
     if not all((folder / name).is_file() for name in figshare.FILES):
-        folder = _download_folder("figshare")
+        folder = download_folder("figshare")
     files = [folder / name for name in figshare.FILES]
     if not all(file.is_file() for file in files):
         figshare.download(folder)
@@ -93,9 +92,3 @@ def _figshare() -> Source:
         return figshare.read_slices(files)
 
     return files, read
-
-
-def _download_folder(name: str) -> Path:
-    folder = data_folder() / name
-    nearest = next(path for path in [folder, *folder.parents] if path.exists())
-    return folder if os.access(nearest, os.W_OK) else cache_folder() / "downloads" / name

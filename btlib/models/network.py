@@ -29,6 +29,14 @@ class InputTooSmall(ValueError):
     """The feature maps would shrink to nothing before the last layer."""
 
 
+def check_size(size: int, smallest: int) -> None:
+    if size < smallest:
+        raise InputTooSmall(
+            f"This network needs images of at least {smallest} px, and these have {size} px. "
+            f"Load the data with size={smallest} or more."
+        )
+
+
 def _random_weights(key: jax.Array, shape: tuple[int, ...], dtype: Any) -> jax.Array:
     """He's scale for convolutions and Glorot's for dense layers. Drawn by NumPy: JAX would compile for each shape."""
     limit = np.sqrt(6 / (np.prod(shape[:-1]) if len(shape) > 2 else sum(shape)))
@@ -51,11 +59,7 @@ class Network(nnx.Module):
 
     def __init__(self, layers: Iterable[Layer], size: int, rngs: nnx.Rngs, channels: int = 1) -> None:
         self.layers, self.size, self.channels = tuple(layers), size, channels
-        if size < (smallest := input_side(self.layers)):
-            raise InputTooSmall(
-                f"This network needs images of at least {smallest} px, and these have {size} px. "
-                f"Load the data with size={smallest} or more."
-            )
+        check_size(size, input_side(self.layers))
         start: dict[str, Any] = {"kernel_init": _random_weights, "bias_init": _zeros, "rngs": rngs}
         parts: dict[int, Any] = {}
         shapes: list[tuple[int, ...]] = [(size, size, channels)]

@@ -7,6 +7,7 @@ from flax import nnx
 
 from btlib.models.layers import AvgPool, Conv, Dense, Dropout, Flatten, Layer, MaxPool, ResponseNorm
 from btlib.models.network import Network
+from btlib.models.pretrained import BACKBONES, FineTuned
 from btlib.models.recipe import Recipe
 
 
@@ -54,6 +55,7 @@ RECIPES: dict[str, tuple[Callable[..., nnx.Module], Recipe]] = {
     "irmak_detect": (partial(irmak, blocks=2), _IRMAK(batch_size=32)),
     "irmak_type": (partial(irmak, blocks=6), _IRMAK(batch_size=64)),
     "irmak_grade": (partial(irmak, blocks=3), _IRMAK(batch_size=64)),
+    **{name: (partial(FineTuned, name=name), Recipe(batch_size=25, learning_rate=1e-4)) for name in BACKBONES},
 }
 
 

@@ -1,5 +1,6 @@
 """Figures. Each function draws one and returns it."""
 
+from btlib.plots.comparison import costs, headline
 from btlib.plots.networks import activations, diagram, feature_maps
 from btlib.plots.scans import gallery, slices
 from btlib.plots.scores import accuracies, confusions, curves, rocs
@@ -11,11 +12,13 @@ __all__ = [
     "activations",
     "class_colours",
     "confusions",
+    "costs",
     "curves",
     "diagram",
     "effects",
     "feature_maps",
     "gallery",
+    "headline",
     "heat_maps",
     "literal",
     "rocs",

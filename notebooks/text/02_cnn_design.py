@@ -222,7 +222,9 @@ for name, task in tasks.items():
         datasets[name] = lesson.load(getattr(settings, name)[0], task)[:: settings.type_every if task == "type" else 1]
     except (OSError, TaskUnavailable) as cause:
         not_run[name] = f"not run: {cause}"
-    print(f"{name}: {datasets.get(name) or not_run[name]}")
+        lesson.not_run(name, cause)
+    else:
+        print(f"{name}: {datasets[name]}")
 
 # %% [markdown]
 # Irmak's networks begin with large, strided filters, followed by *response normalisation*, which damps each channel

@@ -1,0 +1,42 @@
+"""A frozen ImageNet network as a source of features."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from flax import nnx
+
+from btlib.features.base import CachedFeatures
+from btlib.models.pretrained import Pretrained, weights_file
+from btlib.storage import stamp
+
+BATCH = 8
+
+
+class DeepFeatures(CachedFeatures):
+    """What a pretrained network feeds its last layer; or, with `imagenet=True`, that layer's 1,000 logits."""
+
+    def __init__(self, network: str = "resnet18", imagenet: bool = False, cache: bool = True) -> None:
+        self.network = network
+        self.imagenet = imagenet
+        self.cache = cache
+
+    def identity(self) -> Any:
+        return super().identity(), stamp(weights_file(self.network))
+
+    def cache_key(self, size: int, n_classes: int) -> str:
+        return repr((self.identity(), self.cache))
+
+    def compute(self, images: np.ndarray) -> np.ndarray:
+        forward = _compiled(self.network, images.shape[1], self.imagenet, stamp(weights_file(self.network)))
+        batches = np.resize(np.arange(len(images)), (-(-len(images) // BATCH), BATCH))
+        return np.concatenate([np.asarray(forward(images[rows])) for rows in batches])[: len(images)]
+
+
+@functools.lru_cache(maxsize=2)
+def _compiled(name: str, size: int, imagenet: bool, weights_stamp: Any) -> Callable[[np.ndarray], jax.Array]:
+    graph, state = nnx.split(Pretrained(name, size, imagenet))
+    forward = jax.jit(lambda state, images: nnx.merge(graph, state)(images[..., None] / 255))
+    return functools.partial(forward, state)

@@ -1,0 +1,161 @@
+"""The ImageNet networks as Flax modules, and the one loader of their weights."""
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import safetensors.numpy
+from flax import nnx
+
+from btlib.models import backbones
+from btlib.models.network import check_size
+from btlib.storage import atomic, data_folder, download_folder
+
+
+class WeightsUnavailable(OSError):
+    """A network's weights are not on this machine and could not be fetched."""
+
+
+@dataclass(frozen=True)
+class Backbone:
+    forward: Callable[[backbones.Layers, jax.Array], jax.Array]
+    classifier: str  # the name of the layer that gives ImageNet's 1,000 logits
+    repository: str | None  # on Hugging Face; None if the weights must be converted from torchvision's
+    smallest: int = 32
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
+    deviation: tuple[float, ...] = (0.229, 0.224, 0.225)
+    epsilon: float = 1e-5
+
+
+_Inception = partial(Backbone, classifier="fc", mean=(0.5,) * 3, deviation=(0.5,) * 3, epsilon=1e-3)
+BACKBONES = {
+    "alexnet": Backbone(backbones.alexnet, "classifier.6", None, smallest=63),
+    "googlenet": _Inception(backbones.googlenet, repository=None),
+    "vgg16": Backbone(partial(backbones.vgg, depths=(2, 2, 3, 3, 3)), "head.fc", "timm/vgg16.tv_in1k"),
+    "vgg19": Backbone(partial(backbones.vgg, depths=(2, 2, 4, 4, 4)), "head.fc", "timm/vgg19.tv_in1k"),
+    "inception_v3": _Inception(backbones.inception_v3, repository="timm/inception_v3.tv_in1k", smallest=75),
+    "resnet18": Backbone(
+        partial(backbones.resnet, depths=(2, 2, 2, 2), bottleneck=False), "fc", "timm/resnet18.a1_in1k"
+    ),
+    "resnet50": Backbone(
+        partial(backbones.resnet, depths=(3, 4, 6, 3), bottleneck=True), "fc", "timm/resnet50.a1_in1k"
+    ),
+    "mobilenet_v2": Backbone(backbones.mobilenet_v2, "classifier", "timm/mobilenetv2_100.ra_in1k"),
+}
+
+
+def weights_file(name: str) -> Path:
+    """A file in $BTLIB_DATA/weights if there is one, or else the download from Hugging Face."""
+    if name not in BACKBONES:
+        raise ValueError(f"No pretrained network is called {name!r}. The names are: {', '.join(BACKBONES)}.")
+    for folder in (data_folder() / "weights", download_folder("weights")):
+        if (file := folder / f"{name}.safetensors").is_file():
+            return file
+    if (repository := BACKBONES[name].repository) is None:
+        raise WeightsUnavailable(
+            f"{name}'s weights must be converted from torchvision's once: run `btlib fetch {name}`."
+        )
+    return _download(name, repository)
+
+
+@functools.cache
+def _download(name: str, repository: str) -> Path:
+    import huggingface_hub  # slow to import, and rarely needed
+
+    try:
+        return Path(huggingface_hub.hf_hub_download(repository, "model.safetensors"))
+    except Exception as error:  # the hub's errors share no base class
+        raise WeightsUnavailable(
+            f"Could not download {name}'s weights ({type(error).__name__}). Save model.safetensors from "
+            f"https://huggingface.co/{repository} as $BTLIB_DATA/weights/{name}.safetensors."
+        ) from error
+
+
+def fetch(name: str) -> Path:
+    """Like `weights_file`, but converts torchvision's official weights where Hugging Face has none."""
+    try:
+        return weights_file(name)
+    except WeightsUnavailable:
+        if BACKBONES[name].repository:
+            raise
+    try:
+        import torchvision
+    except ImportError as error:
+        raise WeightsUnavailable(
+            'Converting needs PyTorch. In the course\'s folder, run: pip install -e ".[convert]"'
+        ) from error
+    state = torchvision.models.get_model(name, weights="IMAGENET1K_V1").state_dict()
+    with atomic(download_folder("weights") / f"{name}.safetensors") as draft:
+        safetensors.numpy.save_file({key: tensor.contiguous().numpy() for key, tensor in state.items()}, draft)
+    return weights_file(name)
+
+
+def _run(name: str, weight: Callable[..., Any], images: jax.Array, imagenet: bool) -> tuple[jax.Array, int]:
+    backbone = BACKBONES[name]
+    # Whatever the slices' scale, black becomes 0 and the brightest pixel 1, in all three colours.
+    x = images - images.min(axis=(1, 2, 3), keepdims=True)
+    x = x / jnp.maximum(x.max(axis=(1, 2, 3), keepdims=True), 1e-6)
+    layers = backbones.Layers(weight, backbone.epsilon)
+    x = backbone.forward(layers, (x - jnp.array(backbone.mean)) / jnp.array(backbone.deviation))
+    x = layers.dense(x, backbone.classifier, 1000) if imagenet else x
+    return x, layers.multiply_adds
+
+
+@functools.cache
+def outline(name: str, size: int, imagenet: bool = False) -> tuple[dict[str, tuple[int, ...]], int, int]:
+    """A network's weights by name and shape, its number of outputs, and its multiply-adds, found without running it."""
+    check_size(size, BACKBONES[name].smallest)
+    shapes, work = {}, []
+
+    def weight(key: str, shape: tuple[int, ...]) -> jax.Array:
+        shapes[key] = shape
+        return jnp.zeros(shape)
+
+    def trace() -> jax.Array:
+        outputs, multiply_adds = _run(name, weight, jnp.zeros((1, size, size, 1)), imagenet)
+        work.append(multiply_adds)
+        return outputs
+
+    return shapes, jax.eval_shape(trace).shape[-1], work[0]
+
+
+class Pretrained(nnx.Module):
+    """Maps images (n, size, size, 1) to a network's last features, or with `imagenet` to its 1,000 logits."""
+
+    def __init__(
+        self, name: str, size: int, imagenet: bool = False, weights: Mapping[str, np.ndarray] | None = None
+    ) -> None:
+        self.name, self.imagenet = name, imagenet
+        if weights is None:
+            try:
+                weights = safetensors.numpy.load_file(file := weights_file(name))
+            except safetensors.SafetensorError as error:
+                raise WeightsUnavailable(f"{file} is damaged; delete it and try again. The cause: {error}") from error
+        shapes, self.outputs, self.multiply_adds = outline(name, size, imagenet)
+        arrays = {}
+        for key, shape in shapes.items():
+            if key not in weights or weights[key].size != np.prod(shape):
+                raise WeightsUnavailable(f"These are not {name}'s weights: they have no {key} of shape {shape}.")
+            kind: Any = nnx.BatchStat if "running" in key else nnx.Param
+            arrays[key] = kind(jax.device_put(weights[key].reshape(shape).astype(np.float32, copy=False)))
+        self.arrays = nnx.data(arrays)
+
+    def __call__(self, images: jax.Array) -> jax.Array:
+        return _run(self.name, lambda key, _: self.arrays[key][...], images, self.imagenet)[0]
+
+
+class FineTuned(nnx.Module):
+    """A pretrained network with a new last layer. Training changes all of it."""
+
+    def __init__(self, size: int, n_classes: int, rngs: nnx.Rngs, name: str) -> None:
+        self.backbone = Pretrained(name, size)
+        self.classifier = nnx.Linear(self.backbone.outputs, n_classes, kernel_init=nnx.initializers.zeros, rngs=rngs)
+
+    def __call__(self, images: jax.Array) -> jax.Array:
+        return self.classifier(self.backbone(images))

@@ -1,0 +1,323 @@
+# ---
+# jupyter:
+#   jupytext:
+#     cell_metadata_filter: tags,-all
+#     notebook_metadata_filter: -jupytext.text_representation.jupytext_version
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # 6. Every method, under one fair test
+#
+# We have rebuilt four papers, each in its own way. Now we put them side by side on the same patients and the same
+# folds, add the baselines that any claim should be measured against, and ask which differences are real.
+#
+# **By the end you can**
+#
+# - trace a published accuracy down to what remains for unseen patients;
+# - test whether one model beats another, by resampling patients in pairs;
+# - weigh accuracy against cost;
+# - find the patients whom no model gets right.
+#
+# **You need** notebooks 1 and 2. The others help, but you need not have run them: the course comes with their results on
+# real scans. **Run time** on two CPU cores: under a minute with `demo`, and up to 15 minutes under `class`, which
+# downloads about 800 MB of weights. `paper` is made for a GPU.
+
+# %% tags=["parameters"]
+profile = "demo"
+
+# %%
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import seaborn as sns
+
+import btlib
+from btlib import plots
+from btlib.course.lesson import Lesson
+
+lesson = Lesson("06", profile)
+settings = lesson.settings
+
+# %% [markdown]
+# ## The baselines
+#
+# A score means little until you know what costs nothing. The floor is to ignore the picture and always answer the
+# largest class. Notebook 1 gave us a second baseline, the nearest thumbnail. `lesson.record` keeps a method's scores in
+# a small table, as the earlier notebooks did.
+
+# %%
+from sklearn.dummy import DummyClassifier
+
+data = lesson.load(settings.baseline_size)
+lesson.record("largest class", {"by patient": btlib.evaluate(DummyClassifier(random_state=0), data)}, data)
+
+# %% [markdown]
+# The papers also compare themselves with large networks that were *pretrained* on ImageNet's photographs. There are two
+# ways to reuse one. *Frozen*, it only supplies features, and a logistic regression learns the classes. *Fine-tuned*, all
+# its weights go on training, on our slices and at a low learning rate. The papers fine-tune, which needs a GPU, so only
+# the `paper` profile does. (They use the first MobileNet, and we its successor, V2.)
+
+# %%
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from btlib.features import DeepFeatures
+
+
+def frozen(name, data):
+    DeepFeatures(name).transform(data.images)  # computed once, and kept for every fold
+    return make_pipeline(
+        DeepFeatures(name), StandardScaler(), LogisticRegression(C=0.01, max_iter=1000, random_state=0)
+    )
+
+
+# %% [markdown]
+# A small `C` holds the regression's weights down, which suits thousands of features and few patients. We fixed it
+# beforehand, and use the same for every network. A network whose weights cannot be had is reported as not run.
+
+# %%
+from btlib.models.pretrained import WeightsUnavailable
+
+if settings.fine_tune:
+    lesson.estimate(btlib.CNNClassifier("resnet50"), data, fits=10 * len(settings.baselines))
+for name in settings.baselines:
+    method = f"{name}, {'fine-tuned' if settings.fine_tune else 'frozen'}"
+    try:
+        model = btlib.CNNClassifier(name) if settings.fine_tune else frozen(name, data)
+        stages = {"fresh by slice": btlib.evaluate(model, data, "slice"), "by patient": btlib.evaluate(model, data)}
+    except WeightsUnavailable as cause:
+        lesson.not_run(method, cause)
+        continue
+    published = {"as published": stages["fresh by slice"]} if settings.fine_tune else {}
+    lesson.record(method, published | stages, data, claimed=0.9305 if method == "vgg19, fine-tuned" else np.nan)
+
+# %% [markdown]
+# Irmak's three tasks use other data, so each gets a frozen ResNet-18 of its own to be compared with.
+
+# %%
+from btlib.data.tasks import TaskUnavailable
+from btlib.evaluation.splits import describe
+
+for task in ("detect", "type", "grade"):
+    try:
+        other = lesson.load(settings.baseline_size, task)
+        model = frozen("resnet18", other)
+    except (OSError, TaskUnavailable) as cause:
+        lesson.not_run(f"resnet18, frozen, for {task}", cause)
+        continue
+    stages = {
+        "fresh by slice": btlib.evaluate(model, other, "slice"),
+        describe(other, "patient"): btlib.evaluate(model, other),
+    }
+    lesson.record("resnet18, frozen", stages, other, task)
+
+# %% [markdown]
+# ## Reading the records
+#
+# There are up to two sets of records: yours, from the notebooks that you have run under this profile, and the ones that
+# come with the course. They may rest on different data, so we never mix them. If you have run notebooks 2, 4 and 5,
+# what follows uses yours. Otherwise it uses the committed ones. The corner of each figure says which.
+
+# %%
+yours, committed = lesson.recorded()
+is_complete = all(yours.results["method"].str.startswith(name).any() for name in ["cnn12", "BTC-fCNN", "Shirzad on"])
+records = yours if is_complete or committed is None else committed
+table = records.table()
+print(records.origin)
+for method, cause in records.not_run().items():
+    print(f"{method}: {cause}")
+
+# %% [markdown]
+# ## The headline
+#
+# Read each row from right to left. The star is the paper's claim, where it makes one. The diamond is our rebuild under
+# the paper's own protocol. The square gives every fold fresh weights, but still splits by slice. The dot keeps patients
+# apart, and is the only mark that says anything about new patients.
+
+# %%
+lesson.figure("headline", plots.headline(table), records)
+
+# %% [markdown]
+# If there is another set of records, here is the same figure for it.
+
+# %%
+for name, others in {"headline_yours": yours, "headline_committed": committed}.items():
+    if others not in (None, records):
+        lesson.figure(name, plots.headline(others.table()), others)
+
+# %% [markdown]
+# The steps have different causes, and only two of them are leakage.
+#
+# - **Star to diamond** is how far our rebuild falls short. The smaller profiles use smaller images and fewer epochs,
+#   and every rebuild has to guess at details that the paper left out.
+# - **Diamond to square**, for BTC-fCNN, comes from carrying weights across folds. For Shirzad's pipeline the two differ
+#   because the paper uses only a sample of the slices. For the 12-layer CNN they coincide.
+# - **Square to dot** comes from neighbouring slices of one patient. It is largest for the nearest thumbnail, which can do
+#   little but memorise.
+#
+# The table gives the numbers. `published leak` is the leak of the paper's protocol. Everything to the right of it is
+# measured by patient. Note `size`: where image sizes differ, a gap mixes the method with its resolution.
+
+# %%
+columns = [
+    "size",
+    "claimed",
+    "as published",
+    "published leak",
+    "accuracy",
+    "low",
+    "high",
+    "balanced accuracy",
+    "AUC",
+    "leak",
+]
+lesson.table("scores", table[columns].astype({"size": int}), records)
+
+# %% [markdown]
+# ## Which gaps are real?
+#
+# It is tempting to call two methods equal when their intervals overlap. But much of each interval comes from which
+# patients are in the collection, and that luck is *shared*: a hard patient is hard for both. A *paired* test cancels it.
+# We draw patients with replacement, score every method on the same draw, and look at the differences.
+#
+# All it needs is each method's count of right and wrong answers for each patient.
+
+# %%
+right = records.groups.pivot(index="group", columns="method", values="right")[table.index]
+slices = right + records.groups.pivot(index="group", columns="method", values="wrong")[table.index]
+times_drawn = np.random.default_rng(0).multinomial(len(right), np.full(len(right), 1 / len(right)), size=5000)
+draws = pd.DataFrame(100 * (times_drawn @ right.to_numpy()) / (times_drawn @ slices.to_numpy()), columns=table.index)
+draws.shape
+
+# %% [markdown]
+# Each row of `draws` is one imagined collection of patients. A gap is *noise* if the middle 95 % of its values includes zero.
+# That means that these patients cannot tell the two methods apart, and not that the methods are equal.
+
+
+# %%
+def gap(first, second):
+    low, high = (draws[first] - draws[second]).quantile([0.025, 0.975])
+    points = 100 * (table.loc[first, "accuracy"] - table.loc[second, "accuracy"])
+    return {"points behind": points, "low": low, "high": high, "verdict": "noise" if low <= 0 <= high else "real"}
+
+
+leader = table.index[0]
+print("Behind", leader)
+lesson.table(
+    "gaps", pd.DataFrame.from_dict({name: gap(leader, name) for name in table.index[1:]}, orient="index"), records
+)
+
+# %% [markdown]
+# Here is every pair. A cell is the lead of its row over its column, in points, and grey cells are noise.
+
+# %%
+names = list(table.index)
+leads = pd.DataFrame([[gap(a, b)["points behind"] for b in names[1:]] for a in names[:-1]], names[:-1], names[1:])
+is_real = np.array([[gap(a, b)["verdict"] == "real" for b in names[1:]] for a in names[:-1]])
+figure, ax = plt.subplots(figsize=(12, 8))
+repeated = np.tril(np.ones(leads.shape, bool), -1)
+sns.heatmap(
+    is_real, annot=leads, fmt=".1f", mask=repeated, cmap=["0.88", "C0"], vmin=0, vmax=1, cbar=False, linewidths=1, ax=ax
+)
+plt.setp(ax.get_xticklabels(), rotation=35, ha="right")
+ax.set(xlabel="method behind", ylabel="method ahead", title="lead in points; grey is within noise")
+lesson.figure("gaps", figure, records)
+
+# %% [markdown]
+# Three cautions. We picked the leader from these same scores, so its lead is a little too large.
+# With this many pairs, about one in twenty of those that are truly equal will look real by chance. And we
+# resampled patients but not training runs: another random seed moves a small network by a point or more, so even a
+# "real" gap describes these fitted models, and not their architectures for all time.
+#
+# ## What does accuracy cost?
+#
+# Parameters and multiply-adds count the networks only, at the image size used. Training time is for one fold. It includes
+# computing frozen features, but not the days of pretraining that somebody else paid for. Times depend on the machine, and
+# a prediction is timed within a batch.
+
+# %%
+from btlib.course.records import COSTS
+
+lesson.table("costs", table[["accuracy", *COSTS]], records)
+lesson.figure("costs", plots.costs(table.drop(index="largest class"), COSTS[1:]), records)
+
+# %% [markdown]
+# The cost axes are logarithmic. A method is worth considering only if no other lies both above it and to its left.
+#
+# ## Who is always misjudged?
+#
+# An average hides who pays for the mistakes. We order the patients by how often the methods get them right, and show the
+# hardest. Patients are numbered, not named.
+
+# %%
+per_patient = (right / slices).drop(columns="largest class")
+classes = records.groups.groupby("group")["class"].first()
+hardest = per_patient.loc[per_patient.mean(axis=1).nsmallest(25).index]
+labels = [f"{group} {plots.literal(classes[group])}" for group in hardest.index]
+figure, ax = plt.subplots(figsize=(13, 2.5 + 0.4 * hardest.shape[1]))
+sns.heatmap(
+    hardest.T, xticklabels=labels, cmap="Purples_r", vmin=0, vmax=1, cbar_kws={"label": "share of slices right"}, ax=ax
+)
+ax.set(xlabel="patient, and true class", ylabel="method")
+lesson.figure("hardest_patients", figure, records)
+
+# %% [markdown]
+# A dark column is a patient whom every method gets wrong. We count those for whom no method is right on even half of the slices.
+
+# %%
+always_wrong = (per_patient < 0.5).all(axis=1)
+counts = pd.DataFrame(
+    {"patients": classes.value_counts(), "wrong for every method": always_wrong.groupby(classes).sum()}
+)
+lesson.table("always_wrong", counts.rename_axis("class"), records)
+
+# %% [markdown]
+# When unrelated methods fail on the same patient, look at the scans before you build a larger model. The tumour may be
+# unusual, or lie where another kind usually does, or the label may be wrong. If they fail on *different* patients,
+# combining them is likely to help.
+#
+# ## Irmak's tasks: other data
+#
+# These rows come from LGG and Sartaj (or from phantoms), so they cannot be compared with the rows above. The stars come
+# from yet other collections, with metastases and grade IV, which our real data lack. Sartaj has no patient IDs, so its
+# dots keep only copies of a picture apart, and probably still leak. Where notebook 2 ran no five folds, its row is from
+# the balanced 60:20:20 split, with other test slices than the ResNet's: compare those only roughly, by balanced accuracy.
+
+# %%
+irmak = pd.concat({task: records.table(task) for task in ("detect", "type", "grade")}, names=["task", "method"])
+named = irmak.set_axis([f"{task}: {method} ({row.data}, {row.protocol})" for (task, method), row in irmak.iterrows()])
+lesson.figure("irmak", plots.headline(named, fair="groups kept apart"), records)
+lesson.table(
+    "irmak",
+    irmak[["data", "protocol", "claimed", "fresh by slice", "accuracy", "low", "high", "balanced accuracy", "leak"]],
+    records,
+)
+
+# %% [markdown]
+# ## Summary
+#
+# - A claim, a rebuild and a fair test are three different numbers. Only the last concerns new patients.
+# - Compare with cheap baselines first. A frozen pretrained network is a hard one to beat on few patients.
+# - Compare two models on the same patients, in pairs, and say which gaps are noise.
+# - Report cost beside accuracy, and look at who is misjudged.
+#
+# None of this says that the papers' networks are bad. It says that their experiments answered an easier question than
+# the one that a hospital would ask. Our own test is still kind: all its patients come from one collection.
+#
+# ## Exercises
+#
+# 1. Shuffle one column of `draws`, which breaks the pairing, and recompute its gap to the leader. How much wider is the interval?
+# 2. Give every patient the same weight, with `(right / slices).mean()`. Does the order of the methods change? Which
+#    average would a hospital care about?
+# 3. Replace the logistic regression in `frozen` by an RBF SVM. Record it under a new name, set `records = yours`, and
+#    run the paired test again.
+# 4. You must classify a slice in under a millisecond on a laptop. Which method do you pick, and what do you give up?

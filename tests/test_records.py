@@ -1,0 +1,40 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.dummy import DummyClassifier
+from sklearn.neighbors import KNeighborsClassifier
+
+from btlib import evaluate
+from btlib.course.lesson import Lesson
+from btlib.course.profiles import ROOT
+from btlib.course.records import Records
+
+
+def test_records_keep_scores_counts_and_causes_but_no_names(bars, tmp_path, monkeypatch):
+    monkeypatch.setenv("BTLIB_RUN_FIGURES", str(tmp_path))
+    lesson, near = Lesson("09", "class"), KNeighborsClassifier(1)
+    lesson.record("floor", {"by patient": evaluate(DummyClassifier(), bars)}, bars)
+    lesson.record(
+        "near", {"as published": evaluate(near, bars, "slice"), "by patient": evaluate(near, bars)}, bars, claimed=0.9
+    )
+    lesson.not_run("giant", "No weights.")
+    yours, committed = lesson.recorded()
+    table = yours.table()
+    assert table["accuracy"].to_dict() == pytest.approx({"near": 1, "floor": 1 / 3}, abs=1e-4)
+    assert table.loc["near", ["claimed", "leak"]].tolist() == [0.9, 0] and table.loc["near", "published leak"] > 0.9
+    assert yours.not_run() == {"giant": "not run. No weights."}
+    assert yours.groups.groupby("method")["right"].sum().to_dict() == {"floor": 40, "near": 120}
+    assert "P01" not in (tmp_path / "09_groups.csv").read_text("utf-8")
+    assert "bars" in yours.origin and "figshare" in committed.origin
+
+
+def test_the_committed_records_are_of_the_same_patients_and_add_up():
+    records = Records.read("", ROOT / "figures" / "class")
+    table, groups = records.table(), records.groups
+    slices = groups.assign(slices=groups["right"] + groups["wrong"]).pivot(
+        index="group", columns="method", values="slices"
+    )
+    assert (slices.nunique(axis=1) == 1).all() and set(slices.sum()) == {3064} and (table["leak"] == 0).all()
+    right = groups.groupby("method")["right"].sum()
+    np.testing.assert_allclose(right[table.index] / 3064, table["accuracy"], atol=1e-5)
+    assert pd.Index(["BTC-fCNN", "cnn12", "largest class", "nearest thumbnail"]).isin(table.index).all()
