@@ -100,10 +100,10 @@ def recall(kind: str, key: str | None, origin: Any = None) -> Any:
     """The value stored under `key`, or None if it is absent or damaged. Its own classes are taken from `origin`."""
     if key:
         with suppress(FileNotFoundError, KeyError), _entry(kind, key).open("rb") as file:
-            checksum, content = file.read(32), file.read()
-            if hashlib.sha256(content).digest() == checksum:
+            if file.read(32) == hashlib.file_digest(file, "sha256").digest():
+                file.seek(32)
                 reader = type("Reader", (pickle.Unpickler,), {"persistent_load": _classes_in(origin).__getitem__})
-                return reader(io.BytesIO(content)).load()
+                return reader(file).load()
     return None
 
 

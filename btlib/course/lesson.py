@@ -41,6 +41,9 @@ class Lesson:
         self.on_phantoms = not (self.settings.real_data or self.own_data)
         self._records: dict[str, dict[tuple[str, str], pd.DataFrame]] = {"results": {}, "groups": {}}
         use_style()
+        # Other libraries' download bars would fill a saved notebook with updates, and ask for widgets.
+        os.environ.setdefault("TQDM_MININTERVAL", "30")
+        warnings.filterwarnings("ignore", "IProgress not found")
         print(f"Profile: {profile}.")
         if self.on_phantoms:
             print("The scans here are phantoms: drawings made to show the lessons, and no evidence for them.")

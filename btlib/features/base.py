@@ -43,7 +43,7 @@ class CachedFeatures(ImageTransformer):
             _rows[place] = {name: row for chunk in storage.recall_all(kind) for name, row in chunk.items()}
         known, names = _rows[place], [storage.digest(image.tobytes()) for image in images]
         missing = [index for index, name in enumerate(names) if name not in known]
-        progress = Progress(f"Computing {self}", len(missing))
+        progress = Progress(f"Computing {getattr(self, 'network', 'texture')} features", len(missing))
         for start in range(0, len(missing), CHUNK):
             indices = missing[start : start + CHUNK]
             chunk = dict(zip([names[index] for index in indices], self.compute(images[indices]), strict=True))

@@ -293,7 +293,7 @@ learners = {
     "LDA": LinearDiscriminantAnalysis(),
     "logistic regression": LogisticRegression(solver="newton-cholesky", random_state=0),
     "naive Bayes": GaussianNB(),
-    "linear SVM": LinearSVC(dual=False, random_state=0),
+    "linear SVM": LinearSVC(C=0.01, dual=False, random_state=0),
     "RBF SVM": SVC(random_state=0),
 }
 
