@@ -105,9 +105,8 @@ class Lesson:
         folders = [Path(published), self.folder] if published else [self.folder]
         if committed in folders:
             return records.Records.read("Real scans", *folders), None
-        return records.Records.read("Your run", *folders), records.Records.read(
-            "Committed run on real scans", committed
-        )
+        yours = records.Records.read("Your run", *folders)
+        return yours, records.Records.read("Committed run on real scans", committed)
 
     def _keep(self, kind: str, key: tuple[str, str], table: pd.DataFrame, *data: Dataset) -> None:
         self._records[kind][key] = table.assign(source=self._origin(data))
@@ -146,7 +145,7 @@ def _cell(value: Any) -> str:
     if not isinstance(value, Real) or isinstance(value, bool):
         return html.escape(str(value))
     number = float(value)
-    if isinstance(value, Integral) or abs(number) >= 100:
+    if isinstance(value, Integral) or abs(number) >= 100 or (number > 1 and number.is_integer()):
         return f"{number:,.0f}"
     return f"{number:.2g}" if 0 < abs(number) < 0.001 else f"{number:.3f}"
 

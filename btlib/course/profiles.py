@@ -59,14 +59,15 @@ SETTINGS: dict[str, tuple[Any, Any, Any]] = {
     "btc_variants":       (["no_1x1"], ["8", "16", "no_1x1"], ["8", "16", "no_1x1"]),
     "btc_chain_variants": ([],      [],      ["no_1x1"]),
     # Notebooks 05 and 06. A deep block is a network, and whether to take its ImageNet logits.
-    "classic_size":       (64,      160,     227),
+    # At 64 px ResNet's last maps are smaller than its kernels, which XLA runs four times slower.
+    "classic_size":       (65,      160,     227),
     "classic_folds":      ((3, 2),  (10, 5), (10, 5)),  # under the paper's protocol, and by patient for ablations
     "deep_blocks":        (
         {"resnet18": False, "mobilenet_v2": True},
         {"resnet50": False, "resnet18": True},
         {"resnet50": False, "resnet18": True},
     ),
-    "baseline_size":      (64,      160,     224),
+    "baseline_size":      (65,      160,     224),
     "baselines":          (
         ["resnet18", "mobilenet_v2"],
         ["resnet18", "resnet50", "mobilenet_v2", "inception_v3", "vgg16"],

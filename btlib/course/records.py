@@ -4,7 +4,7 @@ import copy
 import math
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +71,7 @@ def group_rows(method: str, result: Result, data: Dataset) -> pd.DataFrame:
 class Records:
     """What the notebooks of one run recorded."""
 
-    origin: str
+    label: str
     results: pd.DataFrame
     groups: pd.DataFrame
 
@@ -86,9 +86,17 @@ class Records:
             tables.append(
                 pd.concat([pd.read_csv(files[name], encoding="utf-8") for name in sorted(files)], ignore_index=True)
             )
-        data = ", ".join(tables[0]["data"].dropna().unique())
-        profiles = ", ".join(tables[0]["source"].str.extract(r"Profile: (\w+)")[0].unique())
-        return cls(f"{label}. Data: {data}. Profile: {profiles}.", *tables)
+        return cls(label, *tables)
+
+    @property
+    def origin(self) -> str:
+        main = self.results[self.results["task"] == "figshare"]
+        data = ", ".join((main if len(main) else self.results)["data"].dropna().unique())
+        profiles = ", ".join(self.results["source"].str.extract(r"Profile: (\w+)")[0].unique())
+        return f"{self.label}. Data: {data}. Profile: {profiles}."
+
+    def other_tasks(self) -> "Records":
+        return replace(self, results=self.results[self.results["task"] != "figshare"])
 
     def table(self, task: str = "figshare") -> pd.DataFrame:
         """A row for each method that ran, best first: its accuracy under each protocol, and the fair one in full."""

@@ -50,10 +50,8 @@ def _prepare(name: str, source: Source, size: int, families: bool = True) -> Dat
 def _local(path: Path) -> Source:
     listing = path if path.is_file() else path / "manifest.csv"
     if listing.is_file():
-        rows = manifest.read_rows(listing)
-        return [listing, *manifest.listed_files(listing.parent, rows)], lambda: manifest.read_slices(
-            listing.parent, rows
-        )
+        rows, folder = manifest.read_rows(listing), listing.parent
+        return [listing, *manifest.listed_files(folder, rows)], lambda: manifest.read_slices(folder, rows)
     if files := sorted(path.rglob("*.mat")):
         return files, lambda: figshare.read_slices(files)
     if rows := folders.read_rows(path):

@@ -124,7 +124,8 @@ for ax, feature in zip(axes, ["contrast", "energy", "entropy", "correlation"], s
 lesson.figure("texture_by_class", figure, data)
 
 # %% [markdown]
-# The classes overlap heavily. These numbers describe the whole slice, of which the tumour is a small part.
+# Gliomas and meningiomas overlap heavily. These numbers describe the whole slice, of which the tumour is a small part.
+# If pituitary slices stand apart, that may only be because they cut through the busy base of the skull.
 #
 # ## Borrowed features
 #
@@ -366,7 +367,7 @@ lesson.table(
 )
 
 # %% [markdown]
-# The borrowed features do the work: texture alone is far weaker, and leaving it out changes little. That is partly by
+# The borrowed features do the work: texture alone is clearly weaker, and leaving it out changes little. That is partly by
 # construction, since ten components count for little beside two hundred.
 #
 # And the contests? *One-versus-rest* trains one classifier for each class, against all the others together. Five of our

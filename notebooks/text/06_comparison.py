@@ -27,8 +27,8 @@
 # - find the patients whom no model gets right.
 #
 # **You need** notebooks 1 and 2. The others help, but you need not have run them: the course comes with their results on
-# real scans. **Run time** on two CPU cores: under a minute with `demo`, and up to 15 minutes under `class`, which
-# downloads about 800 MB of weights. `paper` is made for a GPU.
+# real scans. **Run time** on two CPU cores: about a minute under `demo`, and up to 15 minutes under `class`, which
+# downloads five pretrained networks. `paper` is made for a GPU.
 
 # %% tags=["parameters"]
 profile = "demo"
@@ -83,16 +83,17 @@ def frozen(name, data):
 # %% [markdown]
 # A small `C` holds the regression's weights down, which suits thousands of features and few patients. We fixed it
 # beforehand, and use the same for every network. A network whose weights cannot be had is reported as not run.
+# VGG19, AlexNet and GoogLeNet are tried only under `paper`.
 
 # %%
 from btlib.models.pretrained import WeightsUnavailable
 
-if settings.fine_tune:
-    lesson.estimate(btlib.CNNClassifier("resnet50"), data, fits=10 * len(settings.baselines))
 for name in settings.baselines:
     method = f"{name}, {'fine-tuned' if settings.fine_tune else 'frozen'}"
     try:
         model = btlib.CNNClassifier(name) if settings.fine_tune else frozen(name, data)
+        if settings.fine_tune:
+            lesson.estimate(model, data, fits=10)
         stages = {"fresh by slice": btlib.evaluate(model, data, "slice"), "by patient": btlib.evaluate(model, data)}
     except WeightsUnavailable as cause:
         lesson.not_run(method, cause)
@@ -133,8 +134,6 @@ is_complete = all(yours.results["method"].str.startswith(name).any() for name in
 records = yours if is_complete or committed is None else committed
 table = records.table()
 print(records.origin)
-for method, cause in records.not_run().items():
-    print(f"{method}: {cause}")
 
 # %% [markdown]
 # ## The headline
@@ -180,7 +179,8 @@ columns = [
     "AUC",
     "leak",
 ]
-lesson.table("scores", table[columns].astype({"size": int}), records)
+missing = pd.DataFrame({"note": records.not_run()})
+lesson.table("scores", pd.concat([table[columns], missing]).rename_axis("method"), records)
 
 # %% [markdown]
 # ## Which gaps are real?
@@ -222,12 +222,10 @@ lesson.table(
 # %%
 names = list(table.index)
 leads = pd.DataFrame([[gap(a, b)["points behind"] for b in names[1:]] for a in names[:-1]], names[:-1], names[1:])
-is_real = np.array([[gap(a, b)["verdict"] == "real" for b in names[1:]] for a in names[:-1]])
+is_real = leads.apply(lambda column: [float(gap(row, column.name)["verdict"] == "real") for row in leads.index])
 figure, ax = plt.subplots(figsize=(12, 8))
-repeated = np.tril(np.ones(leads.shape, bool), -1)
-sns.heatmap(
-    is_real, annot=leads, fmt=".1f", mask=repeated, cmap=["0.88", "C0"], vmin=0, vmax=1, cbar=False, linewidths=1, ax=ax
-)
+style = {"fmt": ".1f", "cmap": ["0.88", "C0"], "vmin": 0, "vmax": 1, "cbar": False, "linewidths": 1}
+sns.heatmap(is_real, annot=leads, mask=np.tril(np.ones(leads.shape, bool), -1), ax=ax, **style)
 plt.setp(ax.get_xticklabels(), rotation=35, ha="right")
 ax.set(xlabel="method behind", ylabel="method ahead", title="lead in points; grey is within noise")
 lesson.figure("gaps", figure, records)
@@ -293,14 +291,12 @@ lesson.table("always_wrong", counts.rename_axis("class"), records)
 # the balanced 60:20:20 split, with other test slices than the ResNet's: compare those only roughly, by balanced accuracy.
 
 # %%
-irmak = pd.concat({task: records.table(task) for task in ("detect", "type", "grade")}, names=["task", "method"])
-named = irmak.set_axis([f"{task}: {method} ({row.data}, {row.protocol})" for (task, method), row in irmak.iterrows()])
-lesson.figure("irmak", plots.headline(named, fair="groups kept apart"), records)
-lesson.table(
-    "irmak",
-    irmak[["data", "protocol", "claimed", "fresh by slice", "accuracy", "low", "high", "balanced accuracy", "leak"]],
-    records,
-)
+others = records.other_tasks()
+irmak = pd.concat({task: others.table(task) for task in ("detect", "type", "grade")}, names=["task", "method"])
+named = irmak.set_axis([f"{task}, {row.protocol}: {method}" for (task, method), row in irmak.iterrows()])
+lesson.figure("irmak", plots.headline(named, fair="groups kept apart"), others)
+columns = ["data", "protocol", "claimed", "fresh by slice", "accuracy", "low", "high", "balanced accuracy", "leak"]
+lesson.table("irmak", irmak[columns], others)
 
 # %% [markdown]
 # ## Summary
