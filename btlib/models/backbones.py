@@ -27,8 +27,6 @@ class Layers:
         window = (kernel, kernel) if isinstance(kernel, int) else kernel
         weights = self.weight(f"{name}.weight", (filters, x.shape[-1], *window))
         margins = [(side // 2 if padding is None else padding,) * 2 for side in window]
-        if x.shape[1] < max(window):  # XLA's CPU convolution is far slower if it has to pad such maps itself
-            x, margins = jnp.pad(x, [(0, 0), *margins, (0, 0)]), [(0, 0)] * 2
         y = lax.conv_general_dilated(x, weights, (stride, stride), margins, dimension_numbers=("NHWC", "OIHW", "NHWC"))  # type: ignore[arg-type]
         self.multiply_adds += weights.size * y.shape[1] * y.shape[2]
         return y
