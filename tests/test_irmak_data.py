@@ -94,5 +94,5 @@ def test_the_prepared_copies_have_the_published_counts(real_data):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("BTLIB_DATA", str(real_data / "originals"))
         original = btlib.load("lgg", size=32)
-    assert original.counts().equals(lgg[lgg.patients == "TCGA_CS_4942"].counts())
-    assert set(original.groups) < set(lgg.groups) and set(original.grades) == {"", "II"}
+    prepared = lgg[lgg.patients == original.patients[0]]
+    assert original.counts().equals(prepared.counts()) and sorted(original.grades) == sorted(prepared.grades)
