@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from sklearn.base import clone
 
 from btlib.course import parameters, records
-from btlib.course.profiles import ROOT, settings_for
+from btlib.course.profiles import COMMITTED, ROOT, settings_for
 from btlib.data import Dataset, for_task, load
 from btlib.evaluation import Result
 from btlib.plots import use_style
@@ -76,8 +76,8 @@ class Lesson:
         if show:
             _show(stamped)
         if show and data and self.on_phantoms and "Committed" not in self._origin(data):
-            if (committed := ROOT / "figures" / "class" / file).is_file():
-                _show(pd.read_csv(committed, encoding="utf-8"), "Real scans, from the committed run. ")
+            if (committed := COMMITTED / file).is_file():
+                _show(pd.read_csv(committed, encoding="utf-8"), "Committed run. ")
             else:
                 print(f"No result from real scans to compare with: figures/class/{file} is missing.")
 
@@ -98,15 +98,14 @@ class Lesson:
 
     def recorded(self) -> tuple[records.Records | None, records.Records | None]:
         """This profile's records, and the committed ones unless those are the same files."""
-        committed = ROOT / "figures" / "class"
         published = os.environ.get("BTLIB_RUN_PUBLISHED")
         if not published and self.profile != "class":  # alone, after a whole run of the same profile
             published = str(ROOT / "figures" / self.profile)
         folders = [Path(published), self.folder] if published else [self.folder]
-        if committed in folders:
+        if COMMITTED in folders:
             return records.Records.read("Real scans", *folders), None
         yours = records.Records.read("Your run", *folders)
-        return yours, records.Records.read("Committed run on real scans", committed)
+        return yours, records.Records.read("Committed run on real scans", COMMITTED)
 
     def _keep(self, kind: str, key: tuple[str, str], table: pd.DataFrame, *data: Dataset) -> None:
         self._records[kind][key] = table.assign(source=self._origin(data))

@@ -4,7 +4,10 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-ROOT = Path(__file__).resolve().parents[2]
+# Installed from a wheel, as in Colab, the package carries the committed tables and works in the current folder.
+_PACKAGED = Path(__file__).resolve().with_name("committed")
+ROOT = Path.cwd() if _PACKAGED.is_dir() else _PACKAGED.parents[2]
+COMMITTED = _PACKAGED if _PACKAGED.is_dir() else ROOT / "figures" / "class"
 PROFILES = ("demo", "class", "paper")
 
 

@@ -68,9 +68,7 @@ def run(
 def _select(folder: Path, only: Sequence[str]) -> list[Path]:
     notebooks = sorted(folder.glob("[0-9][0-9]_*.ipynb"))
     if not notebooks:
-        raise FileNotFoundError(
-            f"There are no notebooks in {folder}. Run btlib from a clone, installed with pip install -e."
-        )
+        raise FileNotFoundError(f"There are no notebooks in {folder}. Run btlib in a clone of the course.")
     names = {name: notebook for notebook in notebooks for name in (notebook.name[:2], notebook.stem, notebook.name)}
     for name in only:
         if name.zfill(2) not in names:

@@ -320,8 +320,8 @@ for name, data in datasets.items():
 # %% [markdown]
 # Look hardest at the grade rows. A grade belongs to a patient, and is decided under a microscope. By slice, the network
 # need only recognise the patient. On the real scans, little or nothing beyond a coin toss remains once patients are kept
-# apart. (Phantom grades are drawn to differ visibly.) Detection gains less from the leak, because in LGG one
-# patient has slices both with and without tumour.
+# apart. (Phantom grades are drawn to differ visibly.) In LGG, detection gains less from the leak,
+# because there one patient has slices both with and without tumour.
 #
 # ## What the papers draw
 #
