@@ -73,6 +73,12 @@ def load_model(path: str | os.PathLike[str], network: Any = None) -> CNNClassifi
     return model
 
 
+def load_into(start: CNNClassifier, path: Path) -> CNNClassifier:
+    """What fitting a copy of `start` once gave, and `save_model` wrote."""
+    own_code = None if _read(path)[0]["architecture"] else start.network
+    return load_model(path, own_code).set_params(**start.get_params(deep=False))
+
+
 def _checksum(text: str, weights: dict[str, np.ndarray]) -> str:
     return digest(text.encode(), *(weights[name].tobytes() for name in sorted(weights)))
 

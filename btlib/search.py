@@ -20,9 +20,10 @@ from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
 from btlib import storage
-from btlib.data import Dataset
+from btlib.data import Dataset, pack
 from btlib.evaluation import evaluate, folds
 from btlib.evaluation.keys import data_key, model_key
+from btlib.evaluation.packed import portable_key
 from btlib.models.fast import cores
 from btlib.progress import Progress
 from btlib.training import TrainingDiverged, TrainingWarning
@@ -128,8 +129,11 @@ def _run(
         [[part.tolist() for part in pair] for pair in pairs],
         storage.source_digest("search.py", "evaluation/result.py"),
     )
-    keys = {place: (key := model_key(each, data)) and storage.digest(key, experiment) for place, each in models.items()}
-    rows = {place: storage.recall("trials", key) for place, key in keys.items()}
+    keys, portable = (
+        {place: (key := key_of(each, data)) and storage.digest(key, experiment) for place, each in models.items()}
+        for key_of in (model_key, portable_key)
+    )
+    rows = {place: pack.recall("trials", portable[place]) or storage.recall("trials", keys[place]) for place in models}
     waiting = [place for place, row in rows.items() if row is None]
 
     # Bound here, the data travel with each task. Dask would scatter an argument, and lose it with its worker.
@@ -144,6 +148,8 @@ def _run(
         if row["status"] != "out of memory":  # another machine may have enough
             storage.store("trials", keys[place], row)
         progress.update()
+    for place, row in rows.items():
+        pack.collect("trials", portable[place] if row["status"] != "out of memory" else None, row)
 
     names = {name: name.removeprefix("network__") for point in points.values() for name in point}
     trials = pd.DataFrame([points[place] | row for place, row in rows.items()], pd.Index(rows, name="point"))

@@ -22,6 +22,7 @@ def own_folders(tmp_path, monkeypatch):
     """No test sees the user's data or cache, and none can reach the publisher."""
     monkeypatch.setenv("BTLIB_DATA", str(tmp_path / "data"))
     monkeypatch.setenv("BTLIB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("BTLIB_PACK", "")
     monkeypatch.setattr("btlib.data.figshare.ADDRESS", "no-such-scheme://")
     monkeypatch.setitem(sys.modules, "kagglehub", SimpleNamespace())
 

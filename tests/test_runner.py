@@ -14,7 +14,7 @@ from btlib.course import parameters
 from btlib.course.cli import main
 from btlib.course.lesson import Lesson
 from btlib.course.profiles import PROFILES, ROOT, SETTINGS, settings_for
-from btlib.course.runner import NotebookFailed, run
+from btlib.course.runner import NotebookFailed, _copy_course, run
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 REPORT = """import json, os, pathlib, sys
@@ -155,3 +155,34 @@ def test_a_notebook_has_no_outputs_and_matches_its_text(path):
     assert not any(cell.get("outputs") for cell in cells)
     (settings,) = (cell.source for cell in cells if "parameters" in cell.metadata.get("tags", []))
     assert parameters.declared(settings)["profile"] == "demo"
+
+
+def test_solutions_are_filled_in_apart_and_the_site_shows_only_what_finished(course):
+    exercise = "def contests_needed(n_classes):\n    return ...\n\n\nprint('<b>', contests_needed(4))"
+    root = course(exercise)
+    notebook = nbformat.read(root / "notebooks/01_test.ipynb", as_version=4)
+    notebook.cells[1].metadata["tags"] = ["exercise"]
+    notebook.cells.insert(0, nbformat.v4.new_markdown_cell("# 1. Pairs\n\nAbout pairs."))
+    nbformat.write(notebook, root / "notebooks/01_test.ipynb")
+    (root / "runs/demo-solved").mkdir(parents=True)
+    nbformat.write(notebook, root / "runs/demo-solved/02_interrupted.ipynb")
+    run(course=root, solved=True)
+    index, page = (root / "runs/demo-solved/site" / name for name in ("index.html", "01_test.html"))
+    assert "&lt;b&gt; 6" in page.read_text(encoding="utf-8") and not (root / "runs/demo").exists()
+    assert '<a href="01_test.html">1. Pairs</a>' in index.read_text(encoding="utf-8")
+    assert set(index.parent.iterdir()) == {index, page}
+
+
+def test_an_installed_course_is_copied_but_never_over_a_students_work(course):
+    folder = course() / "notebooks"
+    (folder / NOTEBOOKS[0].name).write_text("my answers", encoding="utf-8")
+    _copy_course(folder)
+    assert (folder / NOTEBOOKS[0].name).read_text(encoding="utf-8") == "my answers"
+    assert all((folder / path.name).read_bytes() == path.read_bytes() for path in NOTEBOOKS[1:])
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_opens_and_closes_as_a_lesson(path):
+    first, *middle, last = (cell.source for cell in nbformat.read(path, as_version=4).cells)
+    assert all(part in first for part in ("By the end you can", "You need", "Run time"))
+    assert "## Summary" in last and "## Further reading" in last and "".join(middle).count("<details>") >= 3

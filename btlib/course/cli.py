@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from btlib.course import NOTICE
+from btlib.course.fork import fork
+from btlib.course.packing import write_pack
 from btlib.course.profiles import PROFILES
 from btlib.course.runner import NotebookFailed, run
 
@@ -24,6 +26,14 @@ def _parser() -> argparse.ArgumentParser:
     runs.add_argument(
         "-p", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"), help="set a notebook parameter"
     )
+    runs.add_argument("--solved", action="store_true", help="fill in the exercises' solutions")
+    packs = commands.add_parser("pack", help="write prepared data and finished work to one zip, for a class")
+    packs.add_argument("file", type=Path, metavar="ZIP")
+    packs.add_argument("--profile", default="class", choices=PROFILES[:2])
+    packs.add_argument("--only", action="append", default=[], metavar="NN", help="a notebook's number; may be repeated")
+    forks = commands.add_parser("fork", help="point the Colab badges and set-up cells at your repository")
+    forks.add_argument("address", nargs="?", metavar="URL", help="on GitHub (default: the one in repository.txt)")
+    forks.add_argument("--branch", default="main", help="a branch or tag")
     commands.add_parser("fetch", help="download a data set or a network's weights").add_argument("name")
     predicts = commands.add_parser("predict", help="classify scans with a saved model", description=NOTICE)
     predicts.add_argument("model", type=Path, metavar="MODEL")
@@ -57,8 +67,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
             _fetch(options.name)
         elif options.command == "predict":
             _predict(options)
+        elif options.command == "pack":
+            write_pack(options.file, options.profile, options.only)
+        elif options.command == "fork":
+            print(f"Changed {len(fork(options.address, options.branch))} files. Commit and push them.")
         else:
-            run(options.profile, options.only, options.data, options.out, dict(options.p), short=options.short)
+            choices = {"short": options.short, "solved": options.solved}
+            run(options.profile, options.only, options.data, options.out, dict(options.p), **choices)
     except (NotebookFailed, ImportError, OSError, ValueError) as error:
         print(f"btlib: {error}", file=sys.stderr)
         return 1

@@ -130,7 +130,7 @@ class Lesson:
         fair = list(results.values())[-1]
         if self.own_data:  # the papers claim nothing about them
             facts.pop("claimed", None)
-        facts = {"task": task, **records.cost_of(fair, data), **facts}
+        facts = {"task": task, **records.cost_of(method, fair, data), **facts}
         self._keep("results", (task, method), records.score_rows(method, results, data, **facts), data)
         if task == "figshare":
             self._keep("groups", (task, method), records.group_rows(method, fair, data), data)

@@ -4,10 +4,11 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-# Installed from a wheel, as in Colab, the package carries the committed tables and works in the current folder.
+# Installed from a wheel, as in Colab, the package carries the notebooks and tables, and works in the current folder.
 _PACKAGED = Path(__file__).resolve().with_name("committed")
 ROOT = Path.cwd() if _PACKAGED.is_dir() else _PACKAGED.parents[2]
 COMMITTED = (_PACKAGED if _PACKAGED.is_dir() else ROOT / "figures") / "class"
+NOTEBOOKS = _PACKAGED.with_name("notebooks") if _PACKAGED.is_dir() else ROOT / "notebooks"
 REPRODUCTION = COMMITTED.with_name("paper")
 PROFILES = ("demo", "class", "paper")
 

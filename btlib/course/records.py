@@ -11,18 +11,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from btlib.data import Dataset
+from btlib.data import Dataset, pack
 from btlib.evaluation import Result
 from btlib.evaluation.cross_validation import inputs
 from btlib.features import DeepFeatures
 from btlib.models import Guided, Network
 from btlib.models.pretrained import FineTuned, outline
+from btlib.storage import digest
 
 LEAKY = ["as published", "fresh by slice"]
 COSTS = ["parameters", "multiply-adds", "training seconds", "ms a prediction"]
 
 
-def cost_of(result: Result, data: Dataset) -> dict[str, float]:
+def cost_of(method: str, result: Result, data: Dataset) -> dict[str, float]:
+    """With a lecturer's pack, the times are the lecturer's, as those of its folds are."""
+    key = digest(method, data.name, data.size, result.fit_seconds, result.predictions["predicted"].tolist())
+    cost = pack.recall("costs", key) or _measure(result, data)
+    pack.collect("costs", key, cost)
+    return cost
+
+
+def _measure(result: Result, data: Dataset) -> dict[str, float]:
     """The size and arithmetic of a model's networks, and its times, with no help from cached features."""
     model = result.models[0]
     switches = {name: False for name in model.get_params() if name.endswith("__cache")}

@@ -17,11 +17,15 @@ from jupyter_client.kernelspec import KernelSpecManager
 from nbclient.exceptions import DeadKernelError
 
 from btlib.course import parameters
+from btlib.course.exercises import solution
 from btlib.course.naming import run_name
-from btlib.course.profiles import ROOT, SHORT_SKIPS, settings_for
+from btlib.course.profiles import NOTEBOOKS, ROOT, SHORT_SKIPS, settings_for
+from btlib.course.site import write_site
+from btlib.course.start import use_pack
 from btlib.storage import atomic
 
 PROMISED_FILE = re.compile(r"""^\s*lesson\.(figure|table)\(\s*["'](\w+)["']""", re.MULTILINE)
+ANSWER = re.compile(r"^def (\w+)\(.*\n(?:[ \t].*\n|\n)*", re.MULTILINE)
 LEFT_OUT = "Not run: --short leaves this out."
 SUFFIXES = {"figure": (".png", ".scan.png"), "table": (".csv",)}
 
@@ -38,8 +42,12 @@ def run(
     overrides: Mapping[str, str] | None = None,
     course: Path = ROOT,
     short: bool = False,
+    solved: bool = False,
+    environment: Mapping[str, str] | None = None,
 ) -> None:
     settings_for(profile, short)
+    if course == ROOT:
+        _copy_course(course / "notebooks")
     notebooks = _select(course / "notebooks", only)
     defaults = {notebook: _defaults(notebook) for notebook in notebooks}
     known = {name: value for each in defaults.values() for name, value in each.items()}
@@ -47,6 +55,8 @@ def run(
     parameters.check(changed, known)
     if "profile" in changed:
         raise ValueError(f"Give the profile on its own, as in: btlib run {changed['profile']}")
+    if pack := changed.pop("pack", "") or os.environ.get("BTLIB_PACK"):  # the results are the same, so no new folder
+        environment = {"BTLIB_PACK": str(use_pack(pack)), **(environment or {})}
     if path := changed.pop("path", ""):  # notebook 08's own way to say --data
         if data:
             raise ValueError("Give your data once: as --data, or as -p path.")
@@ -56,9 +66,14 @@ def run(
 
     name = run_name(profile, data, [f"{name}-{value}" for name, value in changed.items() if value != known[name]])
     base = (out or course).resolve()
-    runs = base / "runs" / name
+    runs = base / "runs" / (f"{name}-solved" if solved else name)  # so that a published site gives nothing away
     figures = base / "figures" / name if name == profile else runs / "figures"
     runs.mkdir(parents=True, exist_ok=True)
+    # The kernel starts in another folder, so every path it is given must be absolute.
+    paths = {name: os.environ.get(name) for name in ("BTLIB_DATA", "BTLIB_CACHE")}
+    paths |= {"BTLIB_RUN_PUBLISHED": str(figures), "BTLIB_RUN_DATA": str(data or ""), "BTLIB_RUN_OUTPUTS": str(runs)}
+    variables = {name: str(Path(path).expanduser().resolve()) if path else "" for name, path in paths.items()}
+    variables |= {"BTLIB_RUN_SHORT": "1" if short else "", **(environment or {})}
     for notebook in notebooks:
         if short and notebook.name.startswith(SHORT_SKIPS):
             print(f"{notebook.stem}: {LEFT_OUT}", flush=True)
@@ -67,16 +82,27 @@ def run(
         print(f"{notebook.stem} ...", flush=True)
         values = {"profile": profile} | {key: value for key, value in changed.items() if key in defaults[notebook]}
         with tempfile.TemporaryDirectory() as staging:
-            _execute(notebook, runs / notebook.name, values, Path(staging), figures, data, short)
+            content = _prepared(notebook, short, solved)
+            _execute(notebook, content, runs / notebook.name, values, variables | {"BTLIB_RUN_FIGURES": staging})
             _publish(Path(staging), figures)
         print(f"{notebook.stem} took {time.perf_counter() - started:.0f} s", flush=True)
-    print(f"Executed notebooks: {runs}\nFigures and tables: {figures}")
+    index = write_site(runs, f"Run: {runs.name}.")
+    print(f"Executed notebooks: {runs}\nTo read them in a browser: {index}\nFigures and tables: {figures}")
+
+
+def _copy_course(folder: Path) -> None:
+    """An installed course's notebooks, except those already there, which may hold a student's work."""
+    for notebook in sorted(NOTEBOOKS.glob("*.ipynb")):
+        if not (folder / notebook.name).exists():
+            with atomic(folder / notebook.name) as draft:
+                shutil.copyfile(notebook, draft)
+            print(f"Copied {folder / notebook.name}")
 
 
 def _select(folder: Path, only: Sequence[str]) -> list[Path]:
     notebooks = sorted(folder.glob("[0-9][0-9]_*.ipynb"))
     if not notebooks:
-        raise FileNotFoundError(f"There are no notebooks in {folder}. Run btlib in a clone of the course.")
+        raise FileNotFoundError(f"There are no notebooks in {folder}.")
     names = {name: notebook for notebook in notebooks for name in (notebook.name[:2], notebook.stem, notebook.name)}
     for name in only:
         if name.zfill(2) not in names:
@@ -94,19 +120,19 @@ def _defaults(notebook: Path) -> dict[str, Any]:
     raise NotebookFailed(f"{notebook.name} has no cell tagged 'parameters'.")
 
 
-def _execute(
-    notebook: Path, executed: Path, values: dict[str, Any], staging: Path, figures: Path, data: Path | None, short: bool
-) -> None:
-    # The kernel starts in another folder, so every path it is given must be absolute.
-    paths = {name: os.environ.get(name) for name in ("BTLIB_DATA", "BTLIB_CACHE")}
-    paths |= {"BTLIB_RUN_FIGURES": str(staging), "BTLIB_RUN_PUBLISHED": str(figures), "BTLIB_RUN_DATA": str(data or "")}
-    paths["BTLIB_RUN_OUTPUTS"] = str(executed.parent)
-    environment = {name: str(Path(path).expanduser().resolve()) if path else "" for name, path in paths.items()}
-    environment["BTLIB_RUN_SHORT"] = "1" if short else ""
-    content, failure = nbformat.read(notebook, as_version=4), None
+def _prepared(notebook: Path, short: bool, solved: bool) -> Any:
+    content = nbformat.read(notebook, as_version=4)
     for cell in content.cells:
-        if short and "long" in cell.metadata.get("tags", []):
+        tags = cell.metadata.get("tags", [])
+        if short and "long" in tags:
             cell.source = f"print({LEFT_OUT!r})"
+        elif solved and "exercise" in tags:
+            cell.source = ANSWER.sub(lambda found: solution(found[1]) + "\n\n", cell.source, count=1)
+    return content
+
+
+def _execute(notebook: Path, content: Any, executed: Path, values: dict[str, Any], environment: dict[str, str]) -> None:
+    staging, failure = Path(environment["BTLIB_RUN_FIGURES"]), None
     try:
         papermill.execute_notebook(
             content,

@@ -39,8 +39,8 @@ def open_zip(path: Path) -> zipfile.ZipFile:
 
 
 @contextmanager
-def unpacked(path: Path) -> Iterator[Path]:
-    """A folder that lasts as long as the block. It is not cached, since DICOM headers name people."""
+def unpacked(path: Path, part: str = "") -> Iterator[Path]:
+    """The zip, or one folder of it, for as long as the block lasts. It is not cached: DICOM headers name people."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch).resolve() / path.stem
         folder.mkdir()
@@ -48,11 +48,12 @@ def unpacked(path: Path) -> Iterator[Path]:
             try:
                 for member in archive.infolist():
                     member.filename = member.filename.replace("\\", "/")  # as older Windows tools write them
-                    archive.extract(member, folder)
+                    if member.filename.startswith(part):
+                        archive.extract(member, folder)
             except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
                 raise ValueError(f"Cannot unpack {member.filename} from {path}: {error}") from error
         try:
-            yield folder
+            yield folder / part
         except (ValueError, FileNotFoundError) as error:
             error.args = (str(error).replace(str(folder), str(path)),)
             raise

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from btlib.data import archives, figshare, folders, kaggle, manifest, phantom
+from btlib.data import archives, figshare, folders, kaggle, manifest, pack, phantom
 from btlib.data.dataset import Dataset
 from btlib.data.rows import Rows, listed_files, read_slices
 from btlib.data.slices import Slice, assemble
@@ -25,16 +27,26 @@ def load(source: str | os.PathLike[str], size: int = 128) -> Dataset:
     if not isinstance(size, Integral) or size < 2:
         raise ValueError(f"size is the side of a slice in pixels, such as 128, not {size!r}.")
     if source == "phantom":
-        return _prepare("phantom", ([], lambda: cached("phantoms", _code_version(), phantom.cohort)), size)
-    if source == "figshare":
-        return _prepare("figshare", _figshare(), size)
-    if source == "lgg":
-        return _prepare("lgg", _lgg(_kaggle_folder("lgg")), size, families=False)  # its A61A and A61B are two people
-    if source == "sartaj":
-        files, read = _local(_kaggle_folder("sartaj"))
-        return _prepare("sartaj", (files, lambda: map(kaggle.rename_sartaj, read())), size)
-    path = _existing(source)
-    return _prepare(path.stem, _local(path), size)
+        return _prepare("phantom", [], lambda: cached("phantoms", _code_version(), phantom.cohort), size)
+    if source not in NAMES:
+        files, read = _local(path := _existing(source))
+        return _prepare(path.stem, [stamp(file) for file in files], read, size)
+    name = str(source)
+    stamps: list[Any]
+    if (packed := pack.in_use()) and (stamps := packed.data_checksums(name)):
+        read = partial(_read_zip, packed.path, part=f"data/{name}/")
+    else:
+        files, read = named_source(name)
+        stamps = [stamp(file) for file in files]
+    slices = (lambda: map(kaggle.rename_sartaj, read())) if name == "sartaj" else read
+    return _prepare(name, stamps, slices, size, families=name != "lgg")  # LGG's A61A and A61B are two people
+
+
+def named_source(name: str) -> Source:
+    """A real data set as it lies in $BTLIB_DATA, downloaded if need be."""
+    if name == "figshare":
+        return _figshare()
+    return (_lgg if name == "lgg" else _local)(_kaggle_folder(name))
 
 
 def files_digest(source: str | os.PathLike[str]) -> str:
@@ -67,20 +79,21 @@ def _code_version() -> str:
     return digest(source_digest("data/*.py"), np.__version__)
 
 
-def _prepare(name: str, source: Source, size: int, families: bool = True) -> Dataset:
-    files, read = source
-    key = digest(name, int(size), families, [stamp(file) for file in files], _code_version())
+def _prepare(
+    name: str, stamps: list[Any], read: Callable[[], Iterable[Slice]], size: int, families: bool = True
+) -> Dataset:
+    key = digest(name, int(size), families, stamps, _code_version())
     return cached("data", key, lambda: assemble(name, read(), size, families))
+
+
+def _read_zip(path: Path, labelled: bool = True, part: str = "") -> Iterator[Slice]:
+    with archives.unpacked(path, part) as folder:
+        yield from _local(folder, labelled)[1]()
 
 
 def _local(path: Path, labelled: bool = True) -> Source:
     if path.is_file() and path.suffix.lower() == ".zip":
-
-        def read() -> Iterator[Slice]:
-            with archives.unpacked(path) as folder:
-                yield from _local(folder, labelled)[1]()
-
-        return [path], read
+        return [path], partial(_read_zip, path, labelled)
     if path.is_file() and path.suffix.lower() in manifest.SUFFIXES:
         rows = manifest.read_rows(path)
         return _listed(path.parent, rows if labelled else _without_masks(rows), path)

@@ -4,7 +4,7 @@ import copy
 import time
 import warnings
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from btlib.data import Dataset
+from btlib.data import Dataset, pack
 from btlib.evaluation.keys import data_key, model_key
-from btlib.evaluation.result import Result
+from btlib.evaluation.packed import collect_weights, packed_model, portable_key
+from btlib.evaluation.result import Models, Result
 from btlib.evaluation.splits import describe, folds
 from btlib.progress import Progress
 from btlib.storage import cached, digest
@@ -40,15 +41,11 @@ def evaluate(
     Each fold starts afresh, unless `model` is fitted and has `warm_start=True`: then each starts from a copy of it.
     """
     pairs = folds(data, split, n_folds, seed)
-    start, seen_before = starting_point(model)
-    key = model_key(start, data) if cache else None
-    key = key and digest(key, data_key(data), sorted(map(repr, seen_before)))
+    fitter = _Fitter(model, data, cache)
     progress = Progress("Folds", len(pairs))
     tables, fitted = [], []
     for number, (train, test) in enumerate(pairs, start=1):
-        seen = seen_before | frozenset(data.groups[train].tolist())
-        fold_key = key and digest(key, train.tolist(), test.tolist())
-        fold = cached("folds", fold_key, partial(fit_fold, start, data, train, test, seen), origin=start)
+        seen, fold = fitter.seen(train), fitter.fold(train, test, is_first=number == 1)
         for message, category in fold.warnings:
             warnings.warn(f"Fold {number}: {message}", category, stacklevel=2)
         groups = data.groups[test]
@@ -60,12 +57,59 @@ def evaluate(
         progress.update()
     return Result(
         predictions=pd.concat(tables, ignore_index=True),
-        models=[fold.model for fold in fitted],
+        models=Models(fold.model for fold in fitted),
         fit_seconds=[fold.fit_seconds for fold in fitted],
         classes=data.classes,
         data=data.name,
         split=describe(data, split),
     )
+
+
+def fit_on_all(model: Any, data: Dataset) -> Any:
+    """A copy of `model`, fitted on every slice and cached as a fold is. No slice is left to test it on."""
+    rows = np.arange(len(data))
+    return evaluate(model, data, [(rows, rows[:1])]).models[0]
+
+
+class _Fitter:
+    """Takes a fold from the lecturer's pack, or from the cache, or else fits it."""
+
+    def __init__(self, model: Any, data: Dataset, cache: bool) -> None:
+        self.start, self.seen_before = starting_point(model)
+        self.data, self.cache = data, cache
+        self.given = (data_key(data), sorted(map(repr, self.seen_before))) if cache else ()
+        self.portable = portable_key(self.start, data) if cache else None
+
+    @cached_property
+    def key(self) -> str | None:
+        """Worked out only when needed, since it may download a network's weights."""
+        key = model_key(self.start, self.data) if self.cache else None
+        return key and digest(key, *self.given)
+
+    def seen(self, train: np.ndarray) -> frozenset[Any]:
+        return self.seen_before | frozenset(self.data.groups[train].tolist())
+
+    def fold(self, train: np.ndarray, test: np.ndarray, is_first: bool) -> FittedFold:
+        name = self.portable and digest(self.portable, *self.given, train.tolist(), test.tolist())
+        if name and (found := pack.recall("folds", name)):
+            notes = [(message, UserWarning) for message in found["warnings"]]
+            later = partial(self._model, name, train, test)
+            return FittedFold(later, pd.DataFrame(found["answers"]), found["seconds"], notes)
+        fold = self._own(train, test)
+        if name and pack.collecting():
+            answers, messages = fold.answers.to_dict("list"), [message for message, _ in fold.warnings]
+            pack.collect("folds", name, {"answers": answers, "seconds": fold.fit_seconds, "warnings": messages})
+            collect_weights(name, fold.model, is_first)
+        return fold
+
+    def _own(self, train: np.ndarray, test: np.ndarray) -> FittedFold:
+        key = self.key and digest(self.key, train.tolist(), test.tolist())
+        fit = partial(fit_fold, self.start, self.data, train, test, self.seen(train))
+        return cached("folds", key, fit, origin=self.start)
+
+    def _model(self, name: str, train: np.ndarray, test: np.ndarray) -> Any:
+        model = packed_model(name, self.start)
+        return self._own(train, test).model if model is None else model
 
 
 def starting_point(model: Any) -> tuple[Any, frozenset[Any]]:

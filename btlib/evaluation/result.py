@@ -1,8 +1,9 @@
 """The one result type. Every score is worked out from the table of predictions."""
 
+from collections import UserList
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,21 @@ from sklearn.metrics import roc_auc_score
 RESAMPLES = 2000
 
 
+class Models(UserList[Any]):
+    """A list of fitted models. One that a lecturer's pack stood in for is a `partial`, and is made when first used."""
+
+    def __getitem__(self, place: Any) -> Any:
+        if not isinstance(place, slice) and isinstance(self.data[place], partial):
+            self.data[place] = self.data[place]()
+        return super().__getitem__(place)
+
+
 @dataclass(repr=False, eq=False)
 class Result:
     """Scores run from 0 to 1 and are pooled over folds, except in `folds`."""
 
     predictions: pd.DataFrame  # index, fold, group, label, predicted, p_<class> or score_<class>, leaked
-    models: list[Any]
+    models: Models
     fit_seconds: list[float]
     classes: list[str]
     data: str
@@ -33,7 +43,7 @@ class Result:
         return replace(
             parts[0],
             predictions=pd.concat(tables, ignore_index=True),
-            models=[model for part in parts for model in part.models],
+            models=sum((part.models for part in parts), Models()),
             fit_seconds=[seconds for part in parts for seconds in part.fit_seconds],
             split=split or parts[0].split,
         )
@@ -44,7 +54,7 @@ class Result:
             raise ValueError(f"The folds are numbered 1 to {len(self.models)}, not {number}.")
         rows = self.predictions[self.predictions["fold"] == number].assign(fold=1)
         return replace(
-            self, predictions=rows, models=[self.models[number - 1]], fit_seconds=[self.fit_seconds[number - 1]]
+            self, predictions=rows, models=self.models[number - 1 : number], fit_seconds=[self.fit_seconds[number - 1]]
         )
 
     @property

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from btlib.features.base import CachedFeatures
-from btlib.models.pretrained import Pretrained, weights_file
+from btlib.models.pretrained import Pretrained, weights_file, weights_identity
 from btlib.storage import stamp
 from btlib.training.cores import new_program
 from btlib.training.weights import split_weights
@@ -23,6 +23,9 @@ class DeepFeatures(CachedFeatures):
 
     def identity(self) -> Any:
         return super().identity(), stamp(weights_file(self.network))
+
+    def portable_key(self, *_: Any) -> Any:
+        return super().portable_key(), weights_identity(self.network)
 
     def cache_key(self, size: int, n_classes: int) -> str:
         return repr((self.identity(), self.cache))

@@ -13,9 +13,10 @@ import numpy as np
 import safetensors.numpy
 from flax import nnx
 
+from btlib.data import pack
 from btlib.models import backbones
 from btlib.models.network import Tap, check_size
-from btlib.storage import atomic, data_folder, download_folder
+from btlib.storage import atomic, data_folder, digest, download_folder, stamp
 
 
 class WeightsUnavailable(OSError):
@@ -50,13 +51,30 @@ BACKBONES = {
 }
 
 
-def weights_file(name: str) -> Path:
-    """A file in $BTLIB_DATA/weights if there is one, or else the download from Hugging Face."""
+def _local_file(name: str) -> Path | None:
     if name not in BACKBONES:
         raise ValueError(f"No pretrained network is called {name!r}. The names are: {', '.join(BACKBONES)}.")
-    for folder in (data_folder() / "weights", download_folder("weights")):
-        if (file := folder / f"{name}.safetensors").is_file():
-            return file
+    files = (folder / f"{name}.safetensors" for folder in (data_folder() / "weights", download_folder("weights")))
+    return next(filter(Path.is_file, files), None)
+
+
+def weights_identity(name: str) -> str:
+    """Tells one set of weights from another, with no download. Without a file of your own, a pack's are assumed."""
+    file = _local_file(name)
+    identity = _file_digest(*stamp(file)) if file else pack.recall("backbones", name) or "as published"
+    pack.collect("backbones", name, identity)
+    return identity
+
+
+@functools.cache
+def _file_digest(file: str, *when: int) -> str:
+    return digest(Path(file).read_bytes())
+
+
+def weights_file(name: str) -> Path:
+    """A file in $BTLIB_DATA/weights if there is one, or else the download from Hugging Face."""
+    if file := _local_file(name):
+        return file
     if (repository := BACKBONES[name].repository) is None:
         raise WeightsUnavailable(
             f"{name}'s weights must be converted from torchvision's once: run `btlib fetch {name}`."

@@ -176,6 +176,8 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
             sorted(map(repr, self.groups_already_seen() or ())),
         )
 
+    portable_key = cache_key  # it names no file and no version
+
     def __getstate__(self) -> dict[str, Any]:
         # Flax modules hold local functions, which pickle refuses; the weights are enough.
         state = dict(super().__getstate__())

@@ -16,6 +16,8 @@
 # %% [markdown]
 # # 1. The data, and a score too good to be true
 #
+# <!-- colab 01_data -->
+#
 # Papers that classify brain tumours from MRI often report about 98 % accuracy. Before we rebuild any of them, we
 # look at the pictures they learn from, and try a method so simple that it ought to fail.
 #
@@ -33,9 +35,33 @@
 # %% [markdown]
 # The *profile* decides the data and the amount of work. `"demo"` uses computer-drawn heads, called phantoms, and
 # needs no download. `"class"` uses every real slice. `"paper"` does too, and trains at the papers' full sizes.
+#
+# Every notebook starts with these two cells. In Colab, they install the course from `source`, or from a wheel or folder that
+# you have uploaded. If your lecturer gave you a `pack`, paste its address: it holds the scans and the finished training.
+# `drive` keeps your own finished work on Google Drive, since Colab forgets its files.
 
 # %% tags=["parameters"]
-profile = "demo"
+profile = "demo"  # @param ["demo", "class", "paper"]
+pack = ""  # @param {type:"string"}
+drive = False  # @param {type:"boolean"}
+
+# %% tags=["setup"]
+import subprocess
+import sys
+from glob import glob
+from importlib.metadata import distributions
+
+source = ""  # @param {type:"string"}
+if not any(distributions(name="btlib")):  # as in Colab
+    found = [source] if source else glob("./btlib-*.whl") + glob("./*/btlib/course/../..")
+    assert found, "Upload the course's wheel or folder, or put its address in `source`."
+    same_jax = [f"jax=={jax.version}" for jax in distributions(name="jax")]
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", found[0], *same_jax]
+    print(subprocess.run(pip, capture_output=True, encoding="utf-8", errors="replace").stderr)
+
+from btlib.course.start import set_up
+
+set_up(pack, drive)
 
 # %% [markdown]
 # `lesson` holds the profile's settings, loads its data, and saves our figures and tables.
@@ -47,7 +73,9 @@ import pandas as pd
 
 import btlib
 from btlib import plots
+from btlib.course.exercises import check
 from btlib.course.lesson import Lesson
+from btlib.course.widgets import explore
 
 lesson = Lesson("01", profile)
 
@@ -272,6 +300,19 @@ print(by_patient)
 # drawing patients at random, with replacement, many times over, and scoring each draw. Drawing slices instead would
 # give an interval that is too narrow, for the same reason that splitting by slice gives a score that is too high.
 #
+# Browse the slices, each with its mask and the answer that it got. Do a patient's slices go wrong together?
+
+
+# %%
+def browse(number):
+    answers = by_patient.predictions.sort_values("index")[number : number + 4]
+    titles = [f"{row.group}: {row.label}\nanswer: {row.predicted}" for row in answers.itertuples()]
+    return plots.slices(data[answers["index"]], titles)
+
+
+explore(browse, number=range(0, len(data), 4))
+
+# %% [markdown]
 # ## The deciding test: labels that mean nothing
 #
 # Perhaps the patient split is just harder in some innocent way? We can settle that. Give every patient the
@@ -326,6 +367,84 @@ else:
     print(btlib.evaluate(neighbour, data, split="official"))
 
 # %% [markdown]
+# ## Exercises
+#
+# Replace each `...` and run the cell. `check` tries your function on small examples, and gives a hint if it is wrong.
+#
+# **1.** Write preprocessing step 3: rescale an array so that its darkest value is 0 and its brightest 255.
+
+
+# %% tags=["exercise"]
+def stretch(image):
+    return ...
+
+
+if check(stretch):
+    print("The two scanners agree:", np.allclose(*map(stretch, scanners.values())))
+
+
+# %% [markdown]
+# **2.** Measure the leak yourself. `train` and `test` are slice numbers. What share of the test slices belongs to a
+# patient who also has a slice in training?
+
+
+# %% tags=["exercise"]
+def leak(groups, train, test):
+    return ...
+
+
+if check(leak):
+    for split in ("slice", "patient"):
+        print(f"by {split}: {leak(data.groups, *folds(data, split)[0]):.0%}")
+
+
+# %% [markdown]
+# **3.** Compute the balanced accuracy from two arrays of class names.
+
+
+# %% tags=["exercise"]
+def balanced_accuracy(labels, predicted):
+    return ...
+
+
+if check(balanced_accuracy):
+    always_the_same = np.full(len(data), data.classes[0])
+    print(f"Always answering {data.classes[0]}: {balanced_accuracy(data.labels, always_the_same):.1%}")
+
+
+# %% [markdown]
+# ### Questions
+#
+# Answer each before you open it.
+#
+# <details><summary>No slice is in both the training and the test set. How can there be a leak?</summary>
+#
+# The label belongs to the patient, and a patient's slices look alike. Recognising the person is enough to get the
+# label.
+#
+# </details>
+#
+# <details><summary>Why may we standardise each slice before splitting, but not subtract the mean image?</summary>
+#
+# Standardising uses that slice alone. The mean image is learnt from many slices, and would include the test patients.
+#
+# </details>
+#
+# <details><summary>A new method scores 97 % by slice. What would you ask its authors for?</summary>
+#
+# Its score by patient, with an interval from resampling patients, and the nearest thumbnail's score on the same folds.
+#
+# </details>
+#
+# ### Experiments
+#
+# 1. Shrink the thumbnails to 16, 8 and 4 pixels. Predict first: which of the two scores will fall faster?
+# 2. Raise `n_neighbors` to 5 and then to 25. Why does the gap between the two splits narrow?
+# 3. Keep one slice for each patient, with `data[np.unique(data.groups, return_index=True)[1]]`. Compare the two splits
+#    again, and explain both the leak and the width of the interval.
+# 4. Name a data set from another field in which rows come in groups. What would its "patient" be?
+
+# %% [markdown]
 # ## Summary
 #
 # - The data are many slices of few patients, and neighbouring slices are near copies.
@@ -334,10 +453,8 @@ else:
 # - Split by patient, resample patients for the interval, and report the leak beside every score.
 # - Try a model that is too simple to work before you trust one that is too complex to inspect.
 #
-# ## Exercises
+# ## Further reading
 #
-# 1. Shrink the thumbnails to 16, 8 and 4 pixels. Predict first: which of the two scores will fall faster?
-# 2. Raise `n_neighbors` to 5 and then to 25. Why does the gap between the two splits narrow?
-# 3. Keep one slice for each patient, with `data[np.unique(data.groups, return_index=True)[1]]`. Compare the two
-#    splits again, and explain both the leak and the width of the interval.
-# 4. Name a data set from another field in which rows come in groups. What would its "patient" be?
+# - scikit-learn's user guide, [Cross-validation](https://scikit-learn.org/stable/modules/cross_validation.html), on
+#   iterators for grouped data.
+# - scikit-learn, [Common pitfalls](https://scikit-learn.org/stable/common_pitfalls.html), on other kinds of leakage.

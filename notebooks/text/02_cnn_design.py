@@ -16,6 +16,8 @@
 # %% [markdown]
 # # 2. From one convolution to four published networks
 #
+# <!-- colab 02_cnn_design -->
+#
 # Notebook 1 compared whole pictures, pixel by pixel. A *convolutional neural network* (CNN) instead learns small
 # patterns, and looks for them everywhere. We build one from the ground up, and then train four from the literature.
 #
@@ -30,7 +32,27 @@
 # up to 15 minutes under `class`, which also downloads two more data sets. `paper` is made for a GPU.
 
 # %% tags=["parameters"]
-profile = "demo"
+profile = "demo"  # @param ["demo", "class", "paper"]
+pack = ""  # @param {type:"string"}
+drive = False  # @param {type:"boolean"}
+
+# %% tags=["setup"]
+import subprocess
+import sys
+from glob import glob
+from importlib.metadata import distributions
+
+source = ""  # @param {type:"string"}
+if not any(distributions(name="btlib")):  # as in Colab
+    found = [source] if source else glob("./btlib-*.whl") + glob("./*/btlib/course/../..")
+    assert found, "Upload the course's wheel or folder, or put its address in `source`."
+    same_jax = [f"jax=={jax.version}" for jax in distributions(name="jax")]
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", found[0], *same_jax]
+    print(subprocess.run(pip, capture_output=True, encoding="utf-8", errors="replace").stderr)
+
+from btlib.course.start import set_up
+
+set_up(pack, drive)
 
 # %%
 import time
@@ -38,10 +60,13 @@ import time
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import seaborn as sns
 
 import btlib
 from btlib import plots
+from btlib.course.exercises import check
 from btlib.course.lesson import Lesson
+from btlib.course.widgets import explore
 
 lesson = Lesson("02", profile)
 settings = lesson.settings
@@ -82,6 +107,30 @@ for ax, (name, picture) in zip(axes, steps.items(), strict=True):
     ax.imshow(picture)
     ax.set(title=f"{name}: {len(picture)} px", xticks=[], yticks=[])
 lesson.figure("convolution", figure, scans)
+
+# %% [markdown]
+# Try other kernels and strides, or add a kernel of your own. Red is positive, and blue negative.
+
+# %%
+kernels = {
+    "horizontal edges": [[-1, -2, -1], [0, 0, 0], [1, 2, 1]],
+    "vertical edges": [[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]],
+    "bright spots": [[-1, -1, -1], [-1, 8, -1], [-1, -1, -1]],
+    "blur": np.ones((3, 3), int),
+}
+
+
+def playground(kernel, stride):
+    figure, (left, right) = plots.panels(2, 2, 4, 3.8)
+    output = convolve(scans.images[0] / 255, np.array(kernels[kernel]), stride)
+    sns.heatmap(kernels[kernel], annot=True, cmap="vlag", center=0, cbar=False, square=True, ax=left)
+    right.imshow(output, cmap="vlag", vmin=-abs(output).max(), vmax=abs(output).max())
+    left.set(title=kernel, xticks=[], yticks=[])
+    right.set(title=f"output: {len(output)} px", xticks=[], yticks=[])
+    return figure
+
+
+explore(playground, kernel=list(kernels), stride=range(1, 5))
 
 # %% [markdown]
 # ## Four numbers for every layer
@@ -409,6 +458,83 @@ titles = [
 lesson.figure("answers", plots.slices(data[shown["index"]], titles), data)
 
 # %% [markdown]
+# ## Exercises
+#
+# Replace each `...` and run the cell. `check` tries your function on small examples, and gives a hint if it is wrong.
+#
+# **1.** How wide is a convolution's output? Return a whole number.
+
+
+# %% tags=["exercise"]
+def output_side(side, kernel, stride, padding):
+    return ...
+
+
+if check(output_side):
+    print("By formula:", output_side(64, 3, 2, 0), " By sliding:", len(convolve(np.ones((64, 64)), np.ones((3, 3)), 2)))
+
+
+# %% [markdown]
+# **2.** How many parameters has a convolution layer?
+
+
+# %% tags=["exercise"]
+def conv_parameters(kernel, channels, filters):
+    return ...
+
+
+if check(conv_parameters):
+    print("Yours:", conv_parameters(3, 1, 32), " The table's first row:", cnn12.table()["parameters"][0])
+
+
+# %% [markdown]
+# **3.** Write the loss for one slice in NumPy. `logits` has a number for each class, and `label` is the position of the
+# true one.
+
+
+# %% tags=["exercise"]
+def cross_entropy(logits, label):
+    return ...
+
+
+if check(cross_entropy):
+    print(f"A network with no opinion on three classes has a loss of {cross_entropy(np.zeros(3), 0):.2f}.")
+
+
+# %% [markdown]
+# ### Questions
+#
+# Answer each before you open it.
+#
+# <details><summary>Why does the first dense layer grow with the image, when the convolutions do not?</summary>
+#
+# A convolution uses the same weights at every place. A dense layer has a separate weight for each value of the
+# flattened maps.
+#
+# </details>
+#
+# <details><summary>Training accuracy is 99 %, and validation accuracy has been 75 % for ten epochs. Will more epochs help?</summary>
+#
+# Hardly. The network has memorised its training patients, and the loss has little left to teach it. More patients might
+# help.
+#
+# </details>
+#
+# <details><summary>Why is the first compiled step the slowest?</summary>
+#
+# It records and compiles the operations. Later steps with the same shapes reuse that program.
+#
+# </details>
+#
+# ### Experiments
+#
+# 1. Add a kernel for diagonal edges to the playground. What must its numbers add up to, and why?
+# 2. Work out the 12-layer CNN's parameter count at 64 pixels on paper, then check with `build(...).table()`. Which
+#    layer changed?
+# 3. Add a third convolution to `MyCNN`, and evaluate it by patient. Is the change larger than the interval?
+# 4. Call the compiled step with 31 slices instead of 32, and time it twice. Explain both times.
+
+# %% [markdown]
 # ## Summary
 #
 # - A convolution applies the same few weights everywhere. Its output size, parameters and cost follow from its settings.
@@ -416,10 +542,9 @@ lesson.figure("answers", plots.slices(data[shown["index"]], titles), data)
 # - The leak is worth most where the label belongs to the patient and is hard to see in the picture.
 # - Without patient IDs, a fair test cannot be built, only approached.
 #
-# ## Exercises
+# ## Further reading
 #
-# 1. Change the kernel in the first example so that it finds horizontal edges. What does `stride=2` do to the size?
-# 2. Work out the 12-layer CNN's parameter count at 64 pixels on paper, then check with `build(...).table()`. Which
-#    layer changed?
-# 3. Add a third convolution to `MyCNN`, and evaluate it by patient. Is the change larger than the interval?
-# 4. Call the compiled step with 31 slices instead of 32, and time it twice. Explain both times.
+# - Dive into Deep Learning, [Convolutional Neural
+#   Networks](https://d2l.ai/chapter_convolutional-neural-networks/index.html).
+# - Flax's [MNIST tutorial](https://flax.readthedocs.io/en/latest/mnist_tutorial.html), which writes out a whole
+#   training loop.

@@ -16,6 +16,8 @@
 # %% [markdown]
 # # 3. Grid search, and the price of picking a winner
 #
+# <!-- colab 03_grid_search -->
+#
 # Training sets a network's weights, but somebody must choose its depth, its kernel size and its learning rate. These
 # are *hyperparameters*. Irmak (2021, doi 10.1007/s40998-021-00426-9) chooses them by *grid search*: list some values
 # for each, try every combination, and keep the best.
@@ -34,8 +36,28 @@
 # `task` is `"figshare"`, or one of Irmak's: `"detect"`, `"type"` or `"grade"`.
 
 # %% tags=["parameters"]
-profile = "demo"
-task = "figshare"
+profile = "demo"  # @param ["demo", "class", "paper"]
+pack = ""  # @param {type:"string"}
+drive = False  # @param {type:"boolean"}
+task = "figshare"  # @param {type:"string"}
+
+# %% tags=["setup"]
+import subprocess
+import sys
+from glob import glob
+from importlib.metadata import distributions
+
+source = ""  # @param {type:"string"}
+if not any(distributions(name="btlib")):  # as in Colab
+    found = [source] if source else glob("./btlib-*.whl") + glob("./*/btlib/course/../..")
+    assert found, "Upload the course's wheel or folder, or put its address in `source`."
+    same_jax = [f"jax=={jax.version}" for jax in distributions(name="jax")]
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", found[0], *same_jax]
+    print(subprocess.run(pip, capture_output=True, encoding="utf-8", errors="replace").stderr)
+
+from btlib.course.start import set_up
+
+set_up(pack, drive)
 
 # %%
 import matplotlib.pyplot as plt
@@ -45,6 +67,7 @@ from sklearn.model_selection import ParameterGrid
 
 import btlib
 from btlib import plots
+from btlib.course.exercises import check
 from btlib.course.lesson import Lesson
 
 lesson = Lesson("03", profile)
@@ -329,6 +352,84 @@ outcome = {
 lesson.table("outcome", pd.DataFrame(outcome).T.astype(float), data)
 
 # %% [markdown]
+# ## Exercises
+#
+# Replace each `...` and run the cell. `check` tries your function on small examples, and gives a hint if it is wrong.
+#
+# **1.** How many fits does a grid search need? `axes` is a dict with a list of values for each axis.
+
+
+# %% tags=["exercise"]
+def count_fits(axes, n_folds):
+    return ...
+
+
+if check(count_fits):
+    print("Stage 1 of this run:", count_fits(settings.architecture_grid, n_folds), "fits")
+
+
+# %% [markdown]
+# **2.** Which points might be as good as the winner? Return the positions, in order, of those within one standard error
+# of the best.
+
+
+# %% tags=["exercise"]
+def near_the_best(accuracies, standard_error):
+    return ...
+
+
+if check(near_the_best):
+    close = near_the_best(stage_1.trials["accuracy"].fillna(0).to_numpy(), stage_1.best["standard error"])
+    print(f"{len(close)} of {len(stage_1.trials)} architectures are that close.")
+
+
+# %% [markdown]
+# **3.** How many epochs does successive halving train in all, for one fold? `epochs` lists each round's length. After
+# each round the share `keep` survives, rounded up.
+
+
+# %% tags=["exercise"]
+def halving_epochs(n_points, epochs, keep):
+    return ...
+
+
+if check(halving_epochs):
+    print(f"The full grid: {halving_epochs(architectures, [1, 3, 10], 0.25):,} epochs, not {10 * architectures:,}.")
+
+
+# %% [markdown]
+# ### Questions
+#
+# Answer each before you open it.
+#
+# <details><summary>All hundred points of a grid are equally good. Is the best validation score a fair estimate for the winner?</summary>
+#
+# No. It is the luckiest of a hundred noisy scores. On new patients the winner falls back to the level of the rest.
+#
+# </details>
+#
+# <details><summary>When does a search in two stages miss the best point?</summary>
+#
+# When architecture and training interact: an architecture may be best only with settings that stage 1 never gave it.
+#
+# </details>
+#
+# <details><summary>Which networks does halving treat unfairly?</summary>
+#
+# Slow starters, such as deep networks or those with a low learning rate.
+#
+# </details>
+#
+# ### Experiments
+#
+# 1. Draw eight points at random from `stage_2.trials`, many times over. How far is the best of eight from the best of
+#    all?
+# 2. Is the best learning rate at the edge of the grid? If so, extend the axis. Only the new points will be trained.
+# 3. Set `task = "grade"`. Before you run it, predict the scatter of scores by slice against scores by patient.
+# 4. Suppose that the test score disappoints you, so you widen the grid, search again and test again. What has happened
+#    to the test set?
+
+# %% [markdown]
 # ## Summary
 #
 # - Lock the test patients away first, search by patient within the rest, and look at the test score once.
@@ -338,10 +439,10 @@ lesson.table("outcome", pd.DataFrame(outcome).T.astype(float), data)
 #
 # The full search outgrows one machine. `docs/search.md` shows how the same calls run on a Dask cluster.
 #
-# ## Exercises
+# ## Further reading
 #
-# 1. Draw eight points at random from `stage_2.trials`, many times over. How far is the best of eight from the best of all?
-# 2. Is the best learning rate at the edge of the grid? If so, extend the axis. Only the new points will be trained.
-# 3. Set `task = "grade"`. Before you run it, predict the scatter of scores by slice against scores by patient.
-# 4. Suppose that the test score disappoints you, so you widen the grid, search again and test again. What has
-#    happened to the test set?
+# - scikit-learn's user guide, [Tuning hyper-parameters](https://scikit-learn.org/stable/modules/grid_search.html), with
+#   random search and halving.
+# - Its example of [nested
+#   cross-validation](https://scikit-learn.org/stable/auto_examples/model_selection/plot_nested_cross_validation_iris.html),
+#   which measures the winner's curse.

@@ -16,6 +16,8 @@
 # %% [markdown]
 # # 4. BTC-fCNN, and weights carried across folds
 #
+# <!-- colab 04_btc_fcnn_chaining -->
+#
 # BTC-fCNN is a small, fast network by Abd El-Wahab, Nasr, Khamis and Ashour (2023, doi 10.1007/s13755-022-00203-w).
 # Their paper reports 93.08 % on Figshare with ordinary cross-validation, and 98.86 % when each fold starts from the
 # weights that the previous fold ended with. We rebuild all of it, and then find out where the extra points come from.
@@ -32,7 +34,27 @@
 # on disk, so an interrupted run picks up where it stopped.
 
 # %% tags=["parameters"]
-profile = "demo"
+profile = "demo"  # @param ["demo", "class", "paper"]
+pack = ""  # @param {type:"string"}
+drive = False  # @param {type:"boolean"}
+
+# %% tags=["setup"]
+import subprocess
+import sys
+from glob import glob
+from importlib.metadata import distributions
+
+source = ""  # @param {type:"string"}
+if not any(distributions(name="btlib")):  # as in Colab
+    found = [source] if source else glob("./btlib-*.whl") + glob("./*/btlib/course/../..")
+    assert found, "Upload the course's wheel or folder, or put its address in `source`."
+    same_jax = [f"jax=={jax.version}" for jax in distributions(name="jax")]
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", found[0], *same_jax]
+    print(subprocess.run(pip, capture_output=True, encoding="utf-8", errors="replace").stderr)
+
+from btlib.course.start import set_up
+
+set_up(pack, drive)
 
 # %%
 from copy import deepcopy
@@ -44,6 +66,7 @@ from sklearn.base import clone
 
 import btlib
 from btlib import plots
+from btlib.course.exercises import check
 from btlib.course.lesson import Lesson
 from btlib.evaluation import Result, folds
 
@@ -385,7 +408,86 @@ print(f"Keeping patients apart costs another {fresh - fair:.1f}, and leaves {fai
 # Not all of the first cost is leakage, since fresh networks also train for fewer steps. The change from the first link
 # to the last on the locked patients shows what longer training is really worth. Only the row with no leak estimates what a hospital would see, and then only for
 # patients and scanners like these.
+
+# %% [markdown]
+# ## Exercises
 #
+# Replace each `...` and run the cell. `check` tries your function on small examples, and gives a hint if it is wrong.
+#
+# **1.** A 3x3 convolution has `channels` in and as many out. What is the largest number of 1x1 filters for which the
+# detour through them is still cheaper?
+
+
+# %% tags=["exercise"]
+def widest_detour(channels):
+    return ...
+
+
+if check(widest_detour):
+    print(f"With 32 channels, up to {widest_detour(32)} filters save something. The paper uses 10.")
+
+
+# %% [markdown]
+# **2.** Measure a chain's leak. `pairs` holds each link's (train, test) slice numbers. Return a list with, for each
+# link, the share of its test slices whose patient the weights have trained on.
+
+
+# %% tags=["exercise"]
+def chain_leaks(groups, pairs):
+    return ...
+
+
+if check(chain_leaks):
+    print("A chain of patient folds:", np.round(chain_leaks(data.groups, folds(data, "patient")), 2))
+
+
+# %% [markdown]
+# **3.** A control needs the same training budget. How many updates does a fit make? An epoch's last batch may be short.
+
+
+# %% tags=["exercise"]
+def steps_taken(n_slices, batch_size, epochs):
+    return ...
+
+
+if check(steps_taken):
+    print("Ten epochs on all these slices:", steps_taken(len(data), net.recipe().batch_size, 10), "steps")
+
+
+# %% [markdown]
+# ### Questions
+#
+# Answer each before you open it.
+#
+# <details><summary>Each link of a chain keeps its training and test slices apart. Why is its score still too high?</summary>
+#
+# Its weights come from earlier links, which trained on those test slices.
+#
+# </details>
+#
+# <details><summary>Starting from ImageNet's weights also carries weights over. Why is that no leak?</summary>
+#
+# Those weights never saw our patients. What matters is where the weights have been.
+#
+# </details>
+#
+# <details><summary>What would the experiment with locked patients lack without its control?</summary>
+#
+# It would show that the reported score is too high, but not whether chaining learns any better than training for
+# longer.
+#
+# </details>
+#
+# ### Experiments
+#
+# 1. Give the patients shuffled labels, as in notebook 1, and run `chain` on patient folds. Predict each link's accuracy
+#    first.
+# 2. Evaluate case 1 with `random_state` 1 and 2. Is the spread over seeds smaller than the gaps in the ablation?
+# 3. Import `MaxPool` and use it in `btc_fcnn` above. `btlib.CNNClassifier(btc_fcnn, **vars(net.recipe()))` trains your
+#    version with the same settings. Judge it by patient. If you try twenty changes and report the best, what has
+#    leaked?
+
+# %% [markdown]
 # ## Summary
 #
 # - 1x1 convolutions make BTC-fCNN cheap, and that part of the paper stands by arithmetic alone.
@@ -394,11 +496,8 @@ print(f"Keeping patients apart costs another {fresh - fair:.1f}, and leaves {fai
 # - Starting from trained weights is a sound technique, called transfer learning, when they come from other data.
 # - When a protocol is in doubt, lock some patients away, and compare with a control that had the same training budget.
 #
-# ## Exercises
+# ## Further reading
 #
-# 1. With `multiply_adds`, find the number of 1x1 filters at which the detour stops saving anything.
-# 2. Give the patients shuffled labels, as in notebook 1, and run `chain` on patient folds. Predict each link's
-#    accuracy first.
-# 3. Evaluate case 1 with `random_state` 1 and 2. Is the spread over seeds smaller than the gaps in the ablation?
-# 4. Import `MaxPool` and use it in `btc_fcnn` above. `btlib.CNNClassifier(btc_fcnn, **vars(net.recipe()))` trains your
-#    version with the same settings. Judge it by patient. If you try twenty changes and report the best, what has leaked?
+# - Dive into Deep Learning, [Multiple input and output
+#   channels](https://d2l.ai/chapter_convolutional-neural-networks/channels.html), on 1x1 convolutions.
+# - The same book's [Fine-tuning](https://d2l.ai/chapter_computer-vision/fine-tuning.html), on carrying weights soundly.

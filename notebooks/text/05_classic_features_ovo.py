@@ -16,6 +16,8 @@
 # %% [markdown]
 # # 5. Classic features, and one class against another
 #
+# <!-- colab 05_classic_features_ovo -->
+#
 # A CNN learns its own description of an image. The older way is to compute a fixed description, a row of numbers
 # called *features*, and hand it to a small classifier. Shirzad, Kazemi, Saberi, Sepahdoost and Zeinalnezhad (2022)
 # combine texture statistics with features borrowed from networks that were trained on photographs. Then they divide
@@ -32,7 +34,27 @@
 # under `class`. Two pretrained networks are downloaded on first use.
 
 # %% tags=["parameters"]
-profile = "demo"
+profile = "demo"  # @param ["demo", "class", "paper"]
+pack = ""  # @param {type:"string"}
+drive = False  # @param {type:"boolean"}
+
+# %% tags=["setup"]
+import subprocess
+import sys
+from glob import glob
+from importlib.metadata import distributions
+
+source = ""  # @param {type:"string"}
+if not any(distributions(name="btlib")):  # as in Colab
+    found = [source] if source else glob("./btlib-*.whl") + glob("./*/btlib/course/../..")
+    assert found, "Upload the course's wheel or folder, or put its address in `source`."
+    same_jax = [f"jax=={jax.version}" for jax in distributions(name="jax")]
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", found[0], *same_jax]
+    print(subprocess.run(pip, capture_output=True, encoding="utf-8", errors="replace").stderr)
+
+from btlib.course.start import set_up
+
+set_up(pack, drive)
 
 # %%
 import matplotlib.pyplot as plt
@@ -42,6 +64,7 @@ import seaborn as sns
 
 import btlib
 from btlib import plots
+from btlib.course.exercises import check
 from btlib.course.lesson import Lesson
 from btlib.evaluation import folds
 
@@ -414,6 +437,83 @@ for chosen in [blocks, original] if len(original) == 3 else [blocks]:
     print(name, stages["fresh by slice"], stages["by patient"], sep="\n")
 
 # %% [markdown]
+# ## Exercises
+#
+# Replace each `...` and run the cell. `check` tries your function on small examples, and gives a hint if it is wrong.
+#
+# **1.** *Homogeneity* is the mean of 1 / (1 + |i - j|) over all pairs of neighbours. Compute it from a matrix of
+# counts.
+
+
+# %% tags=["exercise"]
+def homogeneity(counts):
+    return ...
+
+
+if check(homogeneity):
+    for name, image in {"blobs": blobs, "stripes": stripes}.items():
+        print(f"{name}: {homogeneity(cooccurrence(image, 4)):.2f}")
+
+
+# %% [markdown]
+# **2.** Do what `StandardScaler` does inside a pipeline: return the test rows with each feature standardised, and leak
+# nothing.
+
+
+# %% tags=["exercise"]
+def scale_fairly(train_rows, test_rows):
+    return ...
+
+
+if check(scale_fairly):
+    first, second = np.array_split(texture[["contrast", "entropy"]].to_numpy(), 2)
+    print("The scaled test rows need not average 0:", scale_fairly(first, second).mean(axis=0).round(2))
+
+
+# %% [markdown]
+# **3.** How many contests does one-versus-one hold?
+
+
+# %% tags=["exercise"]
+def contests_needed(n_classes):
+    return ...
+
+
+if check(contests_needed):
+    print(f"Here: {contests_needed(len(data.classes))}. For ImageNet: {contests_needed(1000):,}.")
+
+
+# %% [markdown]
+# ### Questions
+#
+# Answer each before you open it.
+#
+# <details><summary>Why may the deep features be computed before the split, when PCA may not?</summary>
+#
+# Each slice's features depend on that slice alone. PCA learns its directions from many slices.
+#
+# </details>
+#
+# <details><summary>A pituitary slice enters the contest of glioma against meningioma. Does that spoil the vote?</summary>
+#
+# No. It hands one of them a meaningless win, but pituitary can still take both of its own contests.
+#
+# </details>
+#
+# <details><summary>Why does "best for each pair" need folds of its own?</summary>
+#
+# Choosing a learner is learning. On the outer test fold it would be choosing by the answers.
+#
+# </details>
+#
+# ### Experiments
+#
+# 1. Count `cooccurrence(stripes.T, 4)` on paper, then check it. Why does `GLCMFeatures` add up four directions?
+# 2. Take `Equalise()` out of the pipeline. Does it earn its place?
+# 3. Compute the texture features on the tumour alone, by zeroing everything outside `data.masks`. Whatever the score,
+#    why could a hospital not use this model as it stands?
+
+# %% [markdown]
 # ## Summary
 #
 # - Fixed features and a small classifier train in seconds, and make a strong baseline.
@@ -421,10 +521,8 @@ for chosen in [blocks, original] if len(original) == 3 else [blocks]:
 # - One-versus-one turns a two-class learner into a vote. Choosing a learner for each pair needs its own inner folds.
 # - Ablate before you give credit: here the pretrained features matter much more than texture or the voting scheme.
 #
-# ## Exercises
+# ## Further reading
 #
-# 1. Count `cooccurrence(stripes.T, 4)` on paper, then check it. Why does `GLCMFeatures` add up four directions?
-# 2. Take `Equalise()` out of the pipeline. Does it earn its place?
-# 3. Compute the texture features on the tumour alone, by zeroing everything outside `data.masks`. Whatever the score,
-#    why could a hospital not use this model as it stands?
-# 4. How many contests does one-versus-one need for five classes, and for a thousand? And one-versus-rest?
+# - scikit-image's example of [GLCM texture
+#   features](https://scikit-image.org/docs/stable/auto_examples/features_detection/plot_glcm.html).
+# - scikit-learn's user guide, [Multiclass algorithms](https://scikit-learn.org/stable/modules/multiclass.html).

@@ -16,6 +16,8 @@
 # %% [markdown]
 # # 6. Every method, under one fair test
 #
+# <!-- colab 06_comparison -->
+#
 # We have rebuilt four papers, each in its own way. Now we put them side by side on the same patients and the same
 # folds, add the baselines that any claim should be measured against, and ask which differences are real.
 #
@@ -31,7 +33,27 @@
 # downloads five pretrained networks. `paper` is made for a GPU.
 
 # %% tags=["parameters"]
-profile = "demo"
+profile = "demo"  # @param ["demo", "class", "paper"]
+pack = ""  # @param {type:"string"}
+drive = False  # @param {type:"boolean"}
+
+# %% tags=["setup"]
+import subprocess
+import sys
+from glob import glob
+from importlib.metadata import distributions
+
+source = ""  # @param {type:"string"}
+if not any(distributions(name="btlib")):  # as in Colab
+    found = [source] if source else glob("./btlib-*.whl") + glob("./*/btlib/course/../..")
+    assert found, "Upload the course's wheel or folder, or put its address in `source`."
+    same_jax = [f"jax=={jax.version}" for jax in distributions(name="jax")]
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", found[0], *same_jax]
+    print(subprocess.run(pip, capture_output=True, encoding="utf-8", errors="replace").stderr)
+
+from btlib.course.start import set_up
+
+set_up(pack, drive)
 
 # %%
 import matplotlib.pyplot as plt
@@ -41,6 +63,7 @@ import seaborn as sns
 
 import btlib
 from btlib import plots
+from btlib.course.exercises import check
 from btlib.course.lesson import Lesson
 
 lesson = Lesson("06", profile)
@@ -302,6 +325,83 @@ columns = ["data", "protocol", "claimed", "fresh by slice", "accuracy", "low", "
 lesson.table("irmak", irmak[columns], others)
 
 # %% [markdown]
+# ## Exercises
+#
+# Replace each `...` and run the cell. `check` tries your function on small examples, and gives a hint if it is wrong.
+#
+# **1.** Give every patient the same weight. `right` and `total` count each patient's slices.
+
+
+# %% tags=["exercise"]
+def patient_accuracy(right, total):
+    return ...
+
+
+if check(patient_accuracy):
+    equal = patient_accuracy(right[leader].to_numpy(), slices[leader].to_numpy())
+    print(f"{leader}: {table.loc[leader, 'accuracy']:.1%} of slices, {equal:.1%} with patients weighted equally")
+
+
+# %% [markdown]
+# **2.** `first` and `second` are two methods' scores on the same draws. Return the two ends of the 95 % interval of the
+# first's lead.
+
+
+# %% tags=["exercise"]
+def gap_interval(first, second):
+    return ...
+
+
+if check(gap_interval):
+    first, second = draws[leader].to_numpy(), draws[behind[0]].to_numpy()
+    print("Paired:  ", np.round(gap_interval(first, second), 1))
+    print("Unpaired:", np.round(gap_interval(first, second[::-1]), 1))
+
+
+# %% [markdown]
+# **3.** Return the positions, in order, of the methods for which no other is both more accurate and cheaper.
+
+
+# %% tags=["exercise"]
+def worth_considering(accuracies, costs):
+    return ...
+
+
+if check(worth_considering):
+    chosen = worth_considering(table["accuracy"].to_numpy(), table["ms a prediction"].to_numpy())
+    print("By time to predict:", *table.index[chosen], sep="\n- ")
+
+
+# %% [markdown]
+# ### Questions
+#
+# Answer each before you open it.
+#
+# <details><summary>Two methods' intervals overlap. Can one still be reliably better?</summary>
+#
+# Yes. Much of each interval comes from hard patients whom both share. The paired gap cancels that.
+#
+# </details>
+#
+# <details><summary>The paired test calls a gap noise. Are the methods equal?</summary>
+#
+# We do not know. These patients cannot tell them apart, and more patients might.
+#
+# </details>
+#
+# <details><summary>Which step of the headline figure is never leakage?</summary>
+#
+# Star to diamond. It is the distance between the paper and our rebuild, under one protocol.
+#
+# </details>
+#
+# ### Experiments
+#
+# 1. Replace the logistic regression in `frozen` by an RBF SVM. Record it under a new name, set `records = yours`, and
+#    run the paired test again.
+# 2. You must classify a slice in under a millisecond on a laptop. Which method do you pick, and what do you give up?
+
+# %% [markdown]
 # ## Summary
 #
 # - A claim, a rebuild and a fair test are three different numbers. Only the last concerns new patients.
@@ -312,11 +412,9 @@ lesson.table("irmak", irmak[columns], others)
 # None of this says that the papers' networks are bad. It says that their experiments answered an easier question than
 # the one that a hospital would ask. Our own test is still kind: all its patients come from one collection.
 #
-# ## Exercises
+# ## Further reading
 #
-# 1. Shuffle one column of `draws`, which breaks the pairing, and recompute its gap to the leader. How much wider is the interval?
-# 2. Give every patient the same weight, with `(right / slices).mean()`. Does the order of the methods change? Which
-#    average would a hospital care about?
-# 3. Replace the logistic regression in `frozen` by an RBF SVM. Record it under a new name, set `records = yours`, and
-#    run the paired test again.
-# 4. You must classify a slice in under a millisecond on a laptop. Which method do you pick, and what do you give up?
+# - SciPy's [`bootstrap`](https://docs.scipy.org/doc/scipy/reference/generated/scipy.stats.bootstrap.html), and its
+#   option `paired`.
+# - scikit-learn's example of a [statistical comparison of
+#   models](https://scikit-learn.org/stable/auto_examples/model_selection/plot_grid_search_stats.html).

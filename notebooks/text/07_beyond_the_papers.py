@@ -16,6 +16,8 @@
 # %% [markdown]
 # # 7. Beyond the papers: earning the score
 #
+# <!-- colab 07_beyond_the_papers -->
+#
 # Under a fair test the papers' networks lose much of their accuracy. In this notebook we try to win it back, with a
 # network that learns from the tumour masks where to look. Then we treat our own result as we treated theirs.
 #
@@ -30,7 +32,27 @@
 # under `class`. Finished folds are kept on disk, so an interrupted run picks up where it stopped.
 
 # %% tags=["parameters"]
-profile = "demo"
+profile = "demo"  # @param ["demo", "class", "paper"]
+pack = ""  # @param {type:"string"}
+drive = False  # @param {type:"boolean"}
+
+# %% tags=["setup"]
+import subprocess
+import sys
+from glob import glob
+from importlib.metadata import distributions
+
+source = ""  # @param {type:"string"}
+if not any(distributions(name="btlib")):  # as in Colab
+    found = [source] if source else glob("./btlib-*.whl") + glob("./*/btlib/course/../..")
+    assert found, "Upload the course's wheel or folder, or put its address in `source`."
+    same_jax = [f"jax=={jax.version}" for jax in distributions(name="jax")]
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", found[0], *same_jax]
+    print(subprocess.run(pip, capture_output=True, encoding="utf-8", errors="replace").stderr)
+
+from btlib.course.start import set_up
+
+set_up(pack, drive)
 
 # %%
 from dataclasses import replace
@@ -46,6 +68,7 @@ from sklearn.base import clone
 
 import btlib
 from btlib import plots
+from btlib.course.exercises import check
 from btlib.course.lesson import Lesson
 from btlib.evaluation import folds, holdout
 from btlib.models import Guided
@@ -407,7 +430,91 @@ print(f"{file.name}: {file.stat().st_size / 1e6:.0f} MB, classes {again.classes_
 # %% [markdown]
 # In a terminal, `btlib predict MODEL FILE...` now classifies new files. It answers for any picture at all, even a healthy
 # head or a cat, with one of the classes that it knows. `docs/model-card.md` lists its limits. It is not for clinical use.
+
+# %% [markdown]
+# ## Exercises
 #
+# Replace each `...` and run the cell. `check` tries your function on small examples, and gives a hint if it is wrong.
+#
+# **1.** The hottest pixel is a harsh test. What share of a whole heat map lies inside the mask?
+
+
+# %% tags=["exercise"]
+def attention_on_tumour(heat, mask):
+    return ...
+
+
+if check(attention_on_tumour):
+    from btlib.heat_maps import attention
+
+    if has_masks:
+        few = data[sample[:16]]
+        shares = map(attention_on_tumour, attention(model.network_, few.images), few.masks)
+        print(f"{np.mean(list(shares)):.0%} of the attention, on {few.masks.mean():.0%} of the pixels")
+
+
+# %% [markdown]
+# **2.** The model answers only when its confidence reaches `threshold`. How accurate are those answers? `probabilities`
+# has a row for each slice, and `truth` the position of each true class.
+
+
+# %% tags=["exercise"]
+def accuracy_when_sure(probabilities, truth, threshold):
+    return ...
+
+
+if check(accuracy_when_sure):
+    p = special.softmax(validation_logits, axis=1)
+    half = np.median(p.max(axis=1))
+    print(f"The surer half of the validation slices: {accuracy_when_sure(p, truth[validation], half):.1%} right")
+
+
+# %% [markdown]
+# **3.** An *ensemble* averages the probabilities of two models. Return the position of its class for each slice.
+
+
+# %% tags=["exercise"]
+def ensemble(first, second):
+    return ...
+
+
+if check(ensemble):
+    one, other = (ladder[step].scores.to_numpy() for step in ("+ augmentation", "+ pretraining"))
+    print(f"Two steps of the ablation together: {np.mean(ensemble(one, other) == truth[validation]):.1%}")
+
+
+# %% [markdown]
+# ### Questions
+#
+# Answer each before you open it.
+#
+# <details><summary>The network trains on masks. Why is testing it not a leak?</summary>
+#
+# It sees only the training patients' masks. To predict, it gets the slice alone, as it would in a hospital.
+#
+# </details>
+#
+# <details><summary>Why must a heat map be scored against random weights?</summary>
+#
+# Tumours are bright, and even an untrained filter responds to brightness. Only what exceeds the control was learnt.
+#
+# </details>
+#
+# <details><summary>Can temperature scaling raise the accuracy?</summary>
+#
+# No. Dividing all the logits by one positive number keeps their order.
+#
+# </details>
+#
+# ### Experiments
+#
+# 1. Repeat the step `+ windows` with `random_state=1` and `2`. Which steps of the ablation are larger than that spread?
+# 2. Give each training slice the mask of some other slice. Predict what happens to accuracy and to attention, then try
+#    it.
+# 3. On the validation patients, choose the confidence below which `last` must abstain to be 99 % right. Does that hold
+#    on `test`?
+
+# %% [markdown]
 # ## Summary
 #
 # - With few patients, tell the network where to look. Masks can teach it without being needed to predict.
@@ -415,9 +522,7 @@ print(f"{file.name}: {file.stat().st_size / 1e6:.0f} MB, classes {again.classes_
 # - Score heat maps against masks and against a control, and test what predicts the label without the tumour.
 # - Accuracy is not all: check the probabilities, the answers by patient, and slices that are spoilt.
 #
-# ## Exercises
+# ## Further reading
 #
-# 1. Repeat the step `+ windows` with `random_state=1` and `2`. Which steps of the ablation are larger than that spread?
-# 2. Give each training slice the mask of some other slice. Predict what happens to accuracy and to attention, then try it.
-# 3. Average `scores` of the two final candidates. Is this *ensemble* better? Why may you not simply report the best of the three?
-# 4. On the validation patients, choose the confidence below which `last` must abstain to be 99 % right. Does that hold on `test`?
+# - scikit-learn's user guide, [Probability calibration](https://scikit-learn.org/stable/modules/calibration.html).
+# - Dive into Deep Learning, [Image augmentation](https://d2l.ai/chapter_computer-vision/image-augmentation.html).

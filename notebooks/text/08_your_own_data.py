@@ -16,6 +16,8 @@
 # %% [markdown]
 # # 8. Your own data, from folder to report
 #
+# <!-- colab 08_your_own_data -->
+#
 # A project seldom starts with a tidy array. It starts with a folder from Kaggle, or an export from a hospital. This
 # notebook takes such a folder through the whole course, and you can use it as the frame for your own project.
 #
@@ -35,8 +37,28 @@
 # briefly, on small pictures.
 
 # %% tags=["parameters"]
-profile = "demo"
-path = ""
+profile = "demo"  # @param ["demo", "class", "paper"]
+pack = ""  # @param {type:"string"}
+drive = False  # @param {type:"boolean"}
+path = ""  # @param {type:"string"}
+
+# %% tags=["setup"]
+import subprocess
+import sys
+from glob import glob
+from importlib.metadata import distributions
+
+source = ""  # @param {type:"string"}
+if not any(distributions(name="btlib")):  # as in Colab
+    found = [source] if source else glob("./btlib-*.whl") + glob("./*/btlib/course/../..")
+    assert found, "Upload the course's wheel or folder, or put its address in `source`."
+    same_jax = [f"jax=={jax.version}" for jax in distributions(name="jax")]
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", found[0], *same_jax]
+    print(subprocess.run(pip, capture_output=True, encoding="utf-8", errors="replace").stderr)
+
+from btlib.course.start import set_up
+
+set_up(pack, drive)
 
 # %%
 import numpy as np
@@ -44,6 +66,7 @@ import pandas as pd
 
 import btlib
 from btlib import plots
+from btlib.course.exercises import check
 from btlib.course.lesson import Lesson
 
 lesson = Lesson("08", profile, path)
@@ -59,7 +82,7 @@ settings = lesson.settings
 # | NIfTI, the format of research, with one file for a whole volume | a manifest that names each volume and its mask | the manifest |
 # | Anything else | a *manifest*: a CSV or Excel table with the columns `image`, `label`, `patient` and perhaps `mask` | the manifest |
 #
-# A manifest is worth the trouble, since it is the only way to say that two pictures show one person. `docs/data.md` has the details.
+# A manifest is worth the trouble, since it is the only way to say that two pictures show one person. `docs/own-data.md` has the details.
 #
 # The example folder has the faults that real ones have. We know what they are, so we can see whether the audit finds them.
 
@@ -189,8 +212,9 @@ lesson.table("scores", scores[["accuracy", "low", "high", "balanced accuracy", "
 # clean data. That model has no test patients left, so its score is the one that the recipe earned above.
 
 # %%
-net.fit(clean.images, clean.labels, groups=clean.groups, masks=clean.masks)
-model_file = btlib.save_model(net, lesson.outputs / "model.safetensors")
+from btlib.evaluation import fit_on_all
+
+model_file = btlib.save_model(fit_on_all(net, clean), lesson.outputs / "model.safetensors")
 
 # %% [markdown]
 # `predict` does in Python what `btlib predict MODEL FILE...` does in a terminal. It reads files with the same code as
@@ -224,6 +248,85 @@ report = write_report(lesson.outputs / "report.html", audit, results, title=f"Cl
 print("Open this in a browser:", report)
 
 # %% [markdown]
+# ## Exercises
+#
+# Replace each `...` and run the cell. `check` tries your function on small examples, and gives a hint if it is wrong.
+#
+# **1.** The example's files are called like `Training/glioma/P017_3.png`, so their patients are not lost after all.
+# Return the ID.
+
+
+# %% tags=["exercise"]
+def patient_of(file):
+    return ...
+
+
+if check(patient_of) and not lesson.own_data:
+    people = {patient_of(file) for file in clean.names()}
+    print(f"{len(people)} people, whom `load` took for {len(set(clean.groups))} groups. The test above still leaks.")
+
+
+# %% [markdown]
+# **2.** What is the largest number of folds for which every fold can have a group of each class?
+
+
+# %% tags=["exercise"]
+def most_folds(labels, groups):
+    return ...
+
+
+if check(most_folds):
+    print("These data allow", most_folds(clean.labels, clean.groups), "folds.")
+
+
+# %% [markdown]
+# **3.** Audit a supplied split. `parts` says in which part each slice lies. Return the groups that lie in more than
+# one, sorted.
+
+
+# %% tags=["exercise"]
+def groups_on_both_sides(groups, parts):
+    return ...
+
+
+if check(groups_on_both_sides):
+    print(len(groups_on_both_sides(data.groups, audit.slices["part"].to_numpy())), "groups cross the supplied split.")
+
+
+# %% [markdown]
+# ### Questions
+#
+# Answer each before you open it.
+#
+# <details><summary>The audit finds no duplicates, and you have no patient IDs. Is the test fair?</summary>
+#
+# Not known. Slices of one person from other planes do not look alike as thumbnails, and may still lie on both sides.
+#
+# </details>
+#
+# <details><summary>Why not drop the slices that the model gets wrong, as probably mislabelled?</summary>
+#
+# That rule looks at the answers. It would raise the score whether or not the labels were wrong.
+#
+# </details>
+#
+# <details><summary>The saved model trained on every slice. What is its accuracy?</summary>
+#
+# It cannot be measured on these data. The folds estimate what its recipe achieves.
+#
+# </details>
+#
+# ### Experiments
+#
+# 1. Test the nearest thumbnail on the split that came with `data`: `audit.slices["part"]` says which slice lies where.
+#    How does it compare with the fair folds, and which finding of the audit explains that?
+# 2. Write a manifest for the example folder, with the patient taken from each file's name. What changes in the audit?
+# 3. Run this notebook on `"sartaj"`, a popular Kaggle collection, as far as the audit. Would you trust a score on its
+#    test folder?
+# 4. Write three sentences for `notes`: what the model can do, what it was never tested on, and what you would collect
+#    next.
+
+# %% [markdown]
 # ## Summary
 #
 # - Look at the pictures and audit the files before you train anything.
@@ -231,10 +334,8 @@ print("Open this in a browser:", report)
 # - Decide the cleaning rules and the model before you see a test score, and report baselines beside it.
 # - The score belongs to the recipe. The model that you keep is trained on everything.
 #
-# ## Exercises
+# ## Further reading
 #
-# 1. Test the nearest thumbnail on the split that came with `data`: `audit.slices["part"]` says which slice lies where.
-#    How does it compare with the fair folds, and which finding of the audit explains that?
-# 2. Write a manifest for the example folder, with the patient taken from each file's name. What changes in the audit?
-# 3. Run this notebook on `"sartaj"`, a popular Kaggle collection, as far as the audit. Would you trust a score on its test folder?
-# 4. Write three sentences for `notes`: what the model can do, what it was never tested on, and what you would collect next.
+# - Hugging Face's guide to [model cards](https://huggingface.co/docs/hub/model-cards), on what to tell a model's users.
+# - pydicom's example of [anonymising DICOM
+#   data](https://pydicom.github.io/pydicom/stable/auto_examples/metadata_processing/plot_anonymize.html).

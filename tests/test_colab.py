@@ -1,0 +1,90 @@
+import os
+import shutil
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import matplotlib.pyplot as plt
+import nbformat
+import pytest
+
+from btlib.course import start, widgets
+from btlib.course.fork import ADDRESS_FILE, fork
+from btlib.course.profiles import ROOT
+from btlib.storage import cache_folder
+
+
+def set_up_cells(course):
+    notebooks = [nbformat.read(path, as_version=4) for path in (course / "notebooks").glob("*.ipynb")]
+    return {next(cell.source for cell in each.cells if "setup" in cell.metadata.get("tags", [])) for each in notebooks}
+
+
+@pytest.fixture
+def clone(tmp_path):
+    shutil.copytree(ROOT / "notebooks", tmp_path / "course/notebooks")
+    shutil.copy(ROOT / "README.md", tmp_path / "course")
+    return tmp_path / "course"
+
+
+def test_all_notebooks_share_one_set_up_cell_and_the_stored_address(clone):
+    (cell,) = set_up_cells(ROOT)
+    if (ROOT / ADDRESS_FILE).exists():
+        shutil.copy(ROOT / ADDRESS_FILE, clone)
+        assert fork(course=clone) == []
+    else:
+        assert 'source = ""' in cell
+
+
+def test_one_command_points_badges_and_cells_at_a_fork(clone):
+    fork("git@github.com:first/course.git", course=clone)
+    assert len(fork("https://github.com/uni/brain.mri/", "term-1", clone)) == 1 + 1 + 8 + 8
+    assert fork(course=clone) == []
+    (cell,) = set_up_cells(clone)
+    assert 'source = "git+https://github.com/uni/brain.mri@term-1"' in cell
+    for path in (clone / "notebooks").glob("*.ipynb"):
+        badge = f"(https://colab.research.google.com/github/uni/brain.mri/blob/term-1/notebooks/{path.name})"
+        for file in (path, clone / "notebooks/text" / f"{path.stem}.py", clone / "README.md"):
+            text = file.read_text(encoding="utf-8")
+            assert text.count(badge) == 1 and "first/course" not in text
+    for address in ("https://example.org/a/b", 'https://github.com/a/b"; print(1)'):
+        with pytest.raises(ValueError, match="Colab needs"):
+            fork(address, course=clone)
+
+
+@pytest.mark.parametrize("uploaded", ["btlib-0.1.0-py3-none-any.whl", "my course; ls/btlib/course/cli.py"])
+def test_the_cell_installs_an_upload_and_pins_the_jax_that_is_there(uploaded, tmp_path, monkeypatch):
+    (cell,), commands = set_up_cells(ROOT), []
+    cell = "\n".join('source = ""' if line.startswith("source =") else line for line in cell.splitlines())
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(
+        "importlib.metadata.distributions", lambda name: [SimpleNamespace(version="0.7.2")] * (name == "jax")
+    )
+    monkeypatch.setattr(subprocess, "run", lambda command, **_: commands.append(command) or SimpleNamespace(stderr=""))
+    monkeypatch.setattr(start, "set_up", lambda *_: None)
+    with pytest.raises(AssertionError, match="Upload"):
+        exec(cell, {})
+    (tmp_path / uploaded).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / uploaded).touch()
+    exec(cell, {"pack": "", "drive": False})
+    ((*_, target, pinned),) = commands
+    assert os.path.samefile(target, uploaded.partition("/")[0]) and pinned == "jax==0.7.2"
+
+
+def test_drive_becomes_the_cache_and_is_refused_outside_colab(tmp_path, monkeypatch):
+    with pytest.raises(ImportError, match="only in Colab"):
+        start.set_up(drive=True)
+    monkeypatch.setitem(sys.modules, "google.colab", SimpleNamespace(drive=SimpleNamespace(mount=os.mkdir)))
+    monkeypatch.setattr(start, "DRIVE", tmp_path / "drive")
+    start.set_up(drive=True)
+    assert (tmp_path / "drive").is_dir() and cache_folder() == (tmp_path / "drive/MyDrive/btlib").resolve()
+
+
+@pytest.mark.parametrize("someone_is_there", [False, True])
+def test_a_widget_redraws_for_a_person_and_is_a_picture_otherwise(someone_is_there, monkeypatch):
+    shell, shown, drawn = SimpleNamespace(parent_header={"content": {"allow_stdin": someone_is_there}}), [], []
+    monkeypatch.setattr(widgets, "get_ipython", lambda: shell)
+    monkeypatch.setattr(widgets, "display", shown.append)
+    widgets.explore(lambda size, name: drawn.append((size, name)) or plt.figure(), size=range(2, 5), name=["a", "b"])
+    if someone_is_there:
+        next(each for each in shown if hasattr(each, "children")).children[0].value = 4
+    assert drawn[-1] == ((4, "a") if someone_is_there else (2, "a")) and isinstance(shown[-1], plt.Figure)
