@@ -58,8 +58,8 @@ def write_pack(file: Path, profile: str = "class", only: Sequence[str] = (), cou
                 print(f"{name}: {sum(len(content) for _, content in files) / 1e6:.0f} MB", flush=True)
         run(profile, only, course=course, environment={"BTLIB_PACK": str(draft), "BTLIB_PACKING": scratch})
         with zipfile.ZipFile(draft, "a", zipfile.ZIP_DEFLATED) as archive:
-            for path in sorted(Path(scratch).glob("*/*")):
-                archive.write(path, f"work/{path.parent.name}/{path.name}")
+            for work in sorted(Path(scratch).glob("*/*")):
+                archive.write(work, f"work/{work.parent.name}/{work.name}")
     print(f"The pack: {file} ({file.stat().st_size / 1e6:.0f} MB)")
 
 

@@ -92,7 +92,7 @@ class _Fitter:
     def fold(self, train: np.ndarray, test: np.ndarray, is_first: bool) -> FittedFold:
         name = self.portable and digest(self.portable, *self.given, train.tolist(), test.tolist())
         if name and (found := pack.recall("folds", name)):
-            notes = [(message, UserWarning) for message in found["warnings"]]
+            notes: list[Any] = [(message, UserWarning) for message in found["warnings"]]
             later = partial(self._model, name, train, test)
             return FittedFold(later, pd.DataFrame(found["answers"]), found["seconds"], notes)
         fold = self._own(train, test)
