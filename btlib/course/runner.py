@@ -142,7 +142,7 @@ def _execute(notebook: Path, content: Any, executed: Path, values: dict[str, Any
             cwd=notebook.parent,
             progress_bar=False,
             kernel_manager_class=_own_kernel(environment),
-            extra_arguments=["--log-level=ERROR"],
+            extra_arguments=["--log-level=CRITICAL"],
         )
     except papermill.PapermillExecutionError as error:
         failure = f"{error.ename}: {error.evalue}"

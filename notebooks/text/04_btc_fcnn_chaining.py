@@ -373,7 +373,7 @@ for name, gap in gaps.items():
 
 # %% [markdown]
 # The first is how far the protocol overstates its own model: both scores come from the very same weights. The second
-# is what chaining adds to plain, longer training. If its range includes zero, we have no evidence that chaining
+# is what chaining adds to plain, longer training. Unless its whole range lies above zero, we have no evidence that chaining
 # learns any better than more epochs would, and more epochs do not spoil the test.
 #
 # ## Two leaks, one at a time
