@@ -174,7 +174,7 @@ class Lesson:
             return data[0].origin
         used = ", ".join(dict.fromkeys(f"{each.name} at {each.resolution}" for each in data))
         caution = ", patients unknown" if self.own_data and any(each.patients is None for each in data) else ""
-        return f"Data: {used or 'none'}{caution}. {self.stamp}"
+        return f"Data: {used}{caution}. {self.stamp}" if used else self.stamp
 
 
 def _show(table: pd.DataFrame, note: str = "") -> None:

@@ -85,7 +85,7 @@ SETTINGS: dict[str, tuple[Any, Any, Any]] = {
     ),
     "fine_tune":          (False,   False,   True),
     # Notebook 07. Changes are to a network's default recipe.
-    "guided_size":        (64,      192,     192),
+    "guided_size":        (64,      128,     192),
     "guided_every":       (3,       1,       1),  # keep one phantom slice in this many
     "guided_changes":     (_brief(3), {}, {}),
     "guided_folds":       (2,       5,       5),

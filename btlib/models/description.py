@@ -21,7 +21,7 @@ ACTIVATIONS = {
 def describe(network: nnx.Module) -> dict[str, Any] | None:
     """None if the network holds code that is not btlib's."""
     if type(network) is Guided:
-        return {"kind": "guided", "pretrained": network.pretrained, "window": network.window}
+        return {"kind": "guided", "pretrained": network.pretrained, "window": network.window, "stages": network.stages}
     if type(network) is FineTuned:
         return {"kind": "fine-tuned", "backbone": network.backbone.name}
     if type(network) is not Network:
@@ -38,7 +38,8 @@ def describe(network: nnx.Module) -> dict[str, Any] | None:
 def rebuild(description: dict[str, Any], size: int, n_classes: int, rngs: nnx.Rngs, blank: bool = False) -> nnx.Module:
     """An untrained network. A `blank` one fetches no pretrained weights either."""
     if description["kind"] == "guided":
-        return Guided(size, n_classes, rngs, description["pretrained"], description["window"], blank)
+        settings = {name: value for name, value in description.items() if name != "kind"}
+        return Guided(size, n_classes, rngs, blank=blank, **settings)
     if description["kind"] == "fine-tuned":
         return FineTuned(size, n_classes, rngs, description["backbone"], blank)
     layers = [

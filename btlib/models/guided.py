@@ -17,7 +17,7 @@ from btlib.models.pretrained import flax_order, read_weights
 CELL = 16  # pixels on each side of one cell of the attention map
 SMALLEST_WINDOW = 48
 KEPT_AS_PRETRAINED = ("bn1", "layer1")  # edges and textures carry over from photographs, and cost most to train
-SMALL_WIDTHS = (24, 48, 96, 128)
+WIDTHS, SMALL_WIDTHS = (64, 128, 256, 512), (24, 48, 96, 128)
 LABEL_SMOOTHING = 0.05
 
 
@@ -46,6 +46,7 @@ class Guided(nnx.Module):
 
     `pretrained` starts from ImageNet's ResNet-18; otherwise the network is small and starts from nothing.
     Given masks, it trains on a `window` of each slice (a share of the side) that holds the tumour.
+    With three `stages`, it leaves out the last, which has three quarters of the weights.
     """
 
     def __init__(
@@ -56,12 +57,15 @@ class Guided(nnx.Module):
         pretrained: bool = True,
         window: float = 0.5,
         blank: bool = False,
+        stages: int = 4,
     ) -> None:
         """`blank` leaves every weight random, for a control or for saved weights to replace."""
         check_size(size, 2 * CELL)
         if not 0 < window <= 1:
             raise ValueError(f"window is a share of the slice's side, above 0 and at most 1, not {window!r}.")
-        self.pretrained, self.window = pretrained, window
+        if stages not in (3, 4):
+            raise ValueError(f"stages is 3 or 4, not {stages!r}.")
+        self.pretrained, self.window, self.stages = pretrained, window, stages
         self.use_running_average = False  # `train()` and `eval()` switch this
         shapes: dict[str, tuple[int, ...]] = {}
         outline = Layers(lambda name, shape: flax_order(jnp.zeros(shapes.setdefault(name, shape))), 1e-5)
@@ -80,13 +84,12 @@ class Guided(nnx.Module):
         self.head = nnx.Linear(width, 1 + n_classes, kernel_init=random_weights if blank else zeros, rngs=rngs)
 
     def _features(self, layers: Layers, images: Array) -> Array:
-        """The third stage's maps, beside the fourth's enlarged to match."""
-        if self.pretrained:
-            *_, fine, coarse = resnet_stages(layers, images, (2, 2, 2, 2), frozen=1)
-        else:
-            *_, fine, coarse = resnet_stages(layers, images, (1, 1, 1, 1), widths=SMALL_WIDTHS)
-        enlarged = coarse.repeat(2, axis=1).repeat(2, axis=2)[:, : fine.shape[1], : fine.shape[2]]
-        return jnp.concatenate([fine, enlarged], axis=-1)
+        """The third stage's maps, beside any fourth's enlarged to match."""
+        depth, widths, frozen = (2, WIDTHS, 1) if self.pretrained else (1, SMALL_WIDTHS, 0)
+        maps = resnet_stages(layers, images, [depth] * self.stages, widths=widths[: self.stages], frozen=frozen)
+        fine, side = maps[2], maps[2].shape[1]
+        enlarged = [coarse.repeat(2, axis=1).repeat(2, axis=2)[:, :side, :side] for coarse in maps[3:]]
+        return jnp.concatenate([fine, *enlarged], axis=-1)
 
     def look(self, images: Array, tap: Tap | None = None) -> tuple[Array, Array]:
         """The logarithm of the attention (n, rows, columns), and each cell's logits (n, rows, columns, classes)."""

@@ -5,10 +5,12 @@ import jax.numpy as jnp
 from jax import Array
 
 DEGREES, ZOOM, SHIFT, GAMMA = 20, 1.2, 0.06, 1.4  # the most of each, either way; the shift is a share of the side
+SHARPENING = (-1.0, 1.6)  # -1 is a blur over three pixels, and about 0.3 undoes the blur of interpolation
+NOISE = 0.03  # the most, as a share of the brightest value; half the images get none
 
 
 def augment(images: Array, masks: Array | None, key: Array) -> tuple[Array, Array | None]:
-    """Turn, zoom, shift and mirror each image (n, size, size) with its mask, and bend its grey scale."""
+    """Turn, zoom, shift and mirror each image (n, size, size) with its mask, and vary its greys, focus and noise."""
     each = (images, masks, jax.random.split(key, len(images)))
     if jax.default_backend() == "cpu":  # one image stays in the cache
         return jax.lax.map(lambda one: _augment_one(*one), each)
@@ -16,6 +18,7 @@ def augment(images: Array, masks: Array | None, key: Array) -> tuple[Array, Arra
 
 
 def _augment_one(image: Array, mask: Array | None, key: Array) -> tuple[Array, Array | None]:
+    key, texture_key = jax.random.split(key)
     turn, zoom, down, across, mirror, gamma = jax.random.uniform(key, (6,), minval=-1, maxval=1)
     size, middle, angle = len(image), (len(image) - 1) / 2, turn * jnp.deg2rad(DEGREES)
     y = (jnp.arange(size)[:, None] - middle) * ZOOM**zoom
@@ -36,4 +39,16 @@ def _augment_one(image: Array, mask: Array | None, key: Array) -> tuple[Array, A
     moved = sum(read(grey, i, j) * (1 - abs(rows - i)) * (1 - abs(columns - j)) for i, j in corners)
     if mask is not None:
         mask = read(mask, (rows + 0.5).astype(int), (columns + 0.5).astype(int)).reshape(size, size)
-    return jnp.reshape(moved, (size, size)), mask
+    return _vary_texture(jnp.reshape(moved, (size, size)), texture_key), mask
+
+
+def _vary_texture(image: Array, key: Array) -> Array:
+    """Interpolation smooths every training image. Without this, sharp test images are misjudged, and all one way."""
+    keys = jax.random.split(key, 3)
+    sharpening = jax.random.uniform(keys[0], minval=SHARPENING[0], maxval=SHARPENING[1])
+    noise = jax.random.uniform(keys[1], minval=-NOISE, maxval=NOISE).clip(0)
+    smooth = jnp.pad(image, 1, mode="edge")
+    smooth = smooth[:-2] + 2 * smooth[1:-1] + smooth[2:]
+    smooth = (smooth[:, :-2] + 2 * smooth[:, 1:-1] + smooth[:, 2:]) / 16
+    grain = jax.random.uniform(keys[2], image.shape, minval=-1, maxval=1) * 3**0.5
+    return abs(image + sharpening * (image - smooth) + noise * grain)

@@ -151,7 +151,7 @@ def fingerprint(network: nnx.Module, size: int) -> str:
     if type(network) is FineTuned and type(network.classifier) is nnx.Linear:
         return digest(network.backbone.name, size, network.classifier.out_features)
     if type(network) is Guided and type(network.head) is nnx.Linear:
-        return digest("guided", network.pretrained, network.window, size, network.head.out_features)
+        return digest("guided", network.pretrained, network.window, network.stages, size, network.head.out_features)
     plain, images = Program(network), np.zeros((2, size, size), np.uint8)
     step = Step(images, np.zeros(2, np.int32), np.ones(2, np.float32), 0, 0, 0, 0, images > 0)
 
