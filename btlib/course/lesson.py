@@ -50,6 +50,7 @@ class Lesson:
         self._records: dict[str, dict[tuple[str, str], pd.DataFrame]] = {"results": {}, "groups": {}}
         use_style()
         # Other libraries' download bars would fill a saved notebook with updates, and ask for widgets.
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
         os.environ.setdefault("TQDM_MININTERVAL", "30")
         warnings.filterwarnings("ignore", "IProgress not found")
         print(self.stamp)

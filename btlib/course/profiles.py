@@ -94,6 +94,7 @@ SETTINGS: dict[str, tuple[Any, Any, Any]] = {
     "scratch_changes":    (_brief(5), {}, {}),
     "ablation_size":      (64,      128,     128),
     "ablation_changes":   (_brief(5), {"epochs": 15}, {"epochs": 15}),
+    "ablation_pretrained": (_brief(3), {"epochs": 8}, {"epochs": 8}),
     "guided_sample":      (48,      300,     300),  # test slices for heat maps and spoilt copies
     "explained":          (
         {"cnn12": (32, {"epochs": 20})},

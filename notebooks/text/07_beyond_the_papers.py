@@ -90,10 +90,10 @@ data
 #
 # A label says one thing about a whole slice, and the tumour is a few pixels in a hundred. With only a couple of hundred
 # patients, remembering skulls is an easier way to get the training labels right than finding tumours. We will make
-# three changes that take the easy way away.
+# two changes that take the easy way away.
 #
-# The first is *augmentation*: each time a slice is used, it is turned, zoomed, shifted, mirrored and has its grey scale
-# bent, all at random. The diagnosis stays the same, but the exact picture never comes back. The mask moves with it.
+# The first is *augmentation*: each time a slice is used, it is turned, zoomed, shifted and mirrored at random, and its greys,
+# focus and noise are varied. The diagnosis stays the same, but the exact picture never comes back. The mask moves with it.
 
 # %%
 from btlib.training.augmentation import augment
@@ -104,6 +104,9 @@ shown = replace(copies, images=255 * np.array(moved), masks=np.array(moved_masks
 lesson.figure("augmented", plots.slices(shown), data)
 
 # %% [markdown]
+# Varying the focus matters more than it seems. Turning a picture blurs it a little, because new pixels are mixed from old
+# ones. Left at that, a network would train only on soft slices, and be tested only on sharp ones.
+#
 # The second change is to the network's last step. Its convolutions turn a slice into a grid of *cells*, one for every
 # 16 pixels. Each cell casts a *vote*, which is a logit for each class. Each also gets a score, and a softmax over all the
 # cells turns the scores into *attention*: positive weights that add up to 1. The answer is the weighted sum of the votes.
@@ -131,15 +134,16 @@ for scores in ([0, 0, 0, 4.0], [0, 0, 0, 0.0], [4.0, 0, 0, 0]):
     print(scores, f"loss for looking away: {-(mask / mask.sum()) @ special.log_softmax(scores):.2f}")
 
 # %% [markdown]
-# The third change also uses the masks. We train on a *window*, half as wide as the slice, placed at random but always
-# holding the tumour. That is a quarter of the work, and it hides most of the skull. The network is made only of
-# convolutions, so it can later be run on whole slices. **To predict, it needs no mask.** It averages its answers for the
-# slice and its mirror image. The code is in `btlib/models/guided.py`.
+# **To predict, the network needs no mask.** It averages its answers for the slice and its mirror image. The code is in
+# `btlib/models/guided.py`.
+#
+# Masks also offer a way to save time: train on a *window*, half as wide as the slice, placed at random but always holding
+# the tumour. That is a quarter of the pixels. A network made only of convolutions can still be run on whole slices later.
 #
 # ## One change at a time
 #
 # We are about to compare recipes, so we must not look at test patients. We take the first fold's training patients, and
-# set a quarter of them aside for validation. To keep this quick, slices are smaller here, and training is shorter.
+# set a quarter of them aside for validation. To keep this quick, we use small slices and brief training.
 
 # %%
 small = load(settings.ablation_size)
@@ -149,7 +153,8 @@ print(f"{len(learn)} slices to learn from, {len(validation)} to validate on, {le
 
 # %% [markdown]
 # We start from a small *ResNet*, a network whose layers each add a correction to their input, with fewer weights than
-# BTC-fCNN. The last step swaps it for a ResNet-18 that was pretrained on photographs, and so needs fewer epochs.
+# BTC-fCNN. The fourth step swaps it for the first three quarters of a ResNet-18, pretrained on photographs, which needs
+# fewer epochs. The last row is a side branch: the third step again, in windows.
 
 # %%
 windowed = btlib.CNNClassifier("tumour_guided_small", **settings.ablation_changes)
@@ -159,12 +164,12 @@ steps = {
     "attention alone": (clone(whole).set_params(augment=False), unmasked),
     "+ augmentation": (whole, unmasked),
     "+ masks": (whole, small),
-    "+ windows": (windowed, small),
-    "+ pretraining": (btlib.CNNClassifier("tumour_guided", **settings.guided_changes), small),
+    "+ pretraining": (btlib.CNNClassifier("tumour_guided", **settings.ablation_pretrained), small),
+    "masks in windows, no pretraining": (windowed, small),
 }
 if not has_masks:
     print("These data have no masks, so the two steps that need them are left out.")
-    del steps["+ masks"], steps["+ windows"]
+    del steps["+ masks"], steps["masks in windows, no pretraining"]
 ladder = {name: btlib.evaluate(net, given, [(learn, validation)]) for name, (net, given) in steps.items()}
 
 # %%
@@ -180,8 +185,8 @@ lesson.figure("ablation", plots.accuracies(ladder), small)
 #
 # ## The fair test
 #
-# Two final candidates go to the test folds, once each: the pretrained network, and the small one, which shows what the
-# training does without any help from photographs.
+# Two final candidates go to the test folds, once each: the pretrained network, and the small one in windows, which shows
+# what the training does without any help from photographs.
 
 # %%
 medium = load(settings.scratch_size)
@@ -397,8 +402,8 @@ lesson.table("patients", pd.DataFrame(table).T, data)
 #
 # ## Other scanners
 #
-# We have no second hospital, but we can spoil the test slices in ways that scanners differ. Noise and blur were not among
-# our augmentations. A bent grey scale was, though less strongly than the last rows here.
+# We have no second hospital, but we can spoil the test slices in ways that scanners differ. Each kind comes twice. Only
+# the weaker noise and the weaker blur lie within the range of our augmentation.
 
 # %%
 images, rng = data.images[sample] / 255, np.random.default_rng(0)
@@ -415,7 +420,7 @@ lesson.table("robustness", pd.DataFrame({"accuracy": accuracies}), data)
 
 # %% [markdown]
 # Noise is given as a share of the brightest value, and blur as a share of the slice's width. This is one fold's model on a
-# sample of its test slices, so look only for large falls. A cure for one is to add that change to the augmentation.
+# sample of its test slices, so look only for large falls. A cure for one is to widen the augmentation.
 #
 # ## Keeping the model
 #
@@ -508,7 +513,7 @@ if check(ensemble):
 #
 # ### Experiments
 #
-# 1. Repeat the step `+ windows` with `random_state=1` and `2`. Which steps of the ablation are larger than that spread?
+# 1. Repeat the last row of the ablation with `random_state=1` and `2`. Which steps are larger than that spread?
 # 2. Give each training slice the mask of some other slice. Predict what happens to accuracy and to attention, then try
 #    it.
 # 3. On the validation patients, choose the confidence below which `last` must abstain to be 99 % right. Does that hold

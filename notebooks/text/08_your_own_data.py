@@ -29,7 +29,7 @@
 # - save the model, use it on new files, and hand in a one-page report.
 #
 # **You need** notebooks 1 and 7. **Run time** on two CPU cores: about a minute under `demo`, and up to ten under
-# `class` for the example folder. For 3,000 slices of your own, allow an hour, or less if they have masks.
+# `class` for the example folder. For 3,000 slices of your own, allow an hour.
 
 # %% [markdown]
 # Put the path of your data between the quotation marks. On Windows, write it as `r"C:\scans"`. Left empty, the notebook
@@ -184,8 +184,7 @@ models = {
 
 # %% [markdown]
 # Then the network of notebook 7. We name it as our model *now*, before seeing any score: picking the best row afterwards
-# would be choosing on the test folds. It learns from masks if there are any. Without them it trains on whole slices,
-# which takes longer and usually scores lower.
+# would be choosing on the test folds. It learns from masks if there are any. Without them it usually scores lower.
 
 # %%
 if clean.masks is None:
