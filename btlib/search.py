@@ -124,14 +124,11 @@ def _run(
     # One core a trial and many trials at once: that is quicker, and scores do not depend on the worker's size.
     one_core = {name: 1 for name in model.get_params() if name.rpartition("__")[2] == "n_jobs"}
     models = {place: _at(model, one_core | point) for place, point in points.items()}
-    experiment = storage.digest(
-        data_key(data),
-        [[part.tolist() for part in pair] for pair in pairs],
-        storage.source_digest("search.py", "evaluation/result.py"),
-    )
+    given = data_key(data), [[part.tolist() for part in pair] for pair in pairs]
+    code = storage.source_digest("search.py", "evaluation/result.py")
     keys, portable = (
         {place: (key := key_of(each, data)) and storage.digest(key, experiment) for place, each in models.items()}
-        for key_of in (model_key, portable_key)
+        for key_of, experiment in [(model_key, storage.digest(*given, code)), (portable_key, storage.digest(*given))]
     )
     rows = {place: pack.recall("trials", portable[place]) or storage.recall("trials", keys[place]) for place in models}
     waiting = [place for place, row in rows.items() if row is None]

@@ -6,11 +6,13 @@ import pytest
 from flax import nnx
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 from test_training import small
 
 from btlib import CNNClassifier
 from btlib.heat_maps import attention, grad_cam
 from btlib.models import Conv, Dense, Flatten, Guided, MaxPool, Network
+from btlib.models.description import rebuild
 from btlib.models.guided import _window
 from btlib.models.pretrained import outline
 from btlib.storage import data_folder
@@ -80,6 +82,12 @@ def test_the_window_is_part_of_what_identifies_a_network():
     assert fingerprint(make(window=0.5), 64) != fingerprint(make(window=1), 64)
     with pytest.raises(ValueError, match="window"):
         make(window=96)
+    assert fingerprint(make(stages=3), 64) != fingerprint(make(), 64)
+
+
+def test_a_description_without_stages_means_four():
+    stored = {"kind": "guided", "pretrained": True, "window": 0.5}
+    assert "layer4.1.conv2.weight" in rebuild(stored, 64, 3, nnx.Rngs(0), blank=True).arrays
 
 
 augment_quickly, window_quickly = jax.jit(augment), jax.jit(_window, static_argnums=3)
@@ -89,7 +97,16 @@ augment_quickly, window_quickly = jax.jit(augment), jax.jit(_window, static_argn
 def test_a_mask_moves_with_its_image(seed):
     _, _, masks = spots(4, seed)
     images, moved = map(np.asarray, augment_quickly(200 * masks.astype(np.uint8), masks, jax.random.key(seed)))
-    assert (images[moved] > 0.1).all() and (images[~moved] < 0.85).all() and (moved != masks).any()
+    inside, near = (change(moved, np.ones((1, 3, 3))) for change in (ndimage.binary_erosion, ndimage.binary_dilation))
+    assert (images[inside] > 0.5).all() and (images[~near] < 0.5).all() and (moved != masks).any()
+
+
+def test_augmented_images_are_sharper_as_well_as_softer_than_the_original():
+    image = ndimage.gaussian_filter(np.random.default_rng(0).random((64, 64)), 0.7).astype(np.float32)
+    moved, _ = augment_quickly(np.repeat(image[None], 200, axis=0), None, jax.random.key(0))
+    middles = np.concatenate([image[None], moved])[:, 20:44, 20:44]
+    grain = np.diff(middles, axis=1).std(axis=(1, 2)) / middles.std(axis=(1, 2))
+    assert 0.25 < np.mean(grain[1:] > grain[0]) < 0.75
 
 
 @given(st.integers(0, 95), st.integers(0, 95), st.integers(0, 2**31 - 1))
