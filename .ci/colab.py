@@ -16,22 +16,22 @@ import tempfile
 import time
 from pathlib import Path
 
-import papermill
-
 ROOT = Path(__file__).resolve().parents[1]
 VERSIONS = ROOT / ".ci" / "colab.txt"
 
 
-def uv(*arguments):
-    subprocess.run([sys.executable, "-m", "uv", "--quiet", *arguments], cwd=ROOT, check=True)
+def pip(python, *arguments):
+    subprocess.run([python, "-m", "pip", "--quiet", *arguments], cwd=ROOT, check=True)
 
 
 def run_notebooks(python, scratch, options):
+    import papermill  # the tests need nothing but Python
+
     kernel = {"argv": [str(python), "-m", "ipykernel", "-f", "{connection_file}"], "language": "python"}
     (scratch / "kernels/colab").mkdir(parents=True)
     (scratch / "kernels/colab/kernel.json").write_text(json.dumps(kernel | {"display_name": "Colab"}), encoding="utf-8")
     os.environ["JUPYTER_PATH"] = str(scratch)
-    uv("build", "--wheel", "--out-dir", scratch / "upload")
+    pip(python, "wheel", "--no-deps", "--wheel-dir", scratch / "upload", ".")
     for notebook in sorted((ROOT / "notebooks").glob("*.ipynb")):
         if options.only and notebook.name[:2] not in options.only:
             continue
@@ -41,7 +41,7 @@ def run_notebooks(python, scratch, options):
         executed = (options.out or folder) / notebook.name
         papermill.execute_notebook(notebook, executed, values, kernel_name="colab", cwd=folder, progress_bar=False)
         print(f"{notebook.stem} took {time.perf_counter() - started:.0f} s", flush=True)
-    uv("pip", "install", "--python", python, "--check", "-r", VERSIONS)  # fails if the cell changed any of them
+    pip(python, "install", "--no-index", "-r", VERSIONS)  # fails if the cell changed any of them
 
 
 def main():
@@ -55,12 +55,12 @@ def main():
     options, for_pytest = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as scratch:
         python = Path(scratch, "environment", "Scripts/python.exe" if os.name == "nt" else "bin/python")
-        uv("venv", "--seed", "--python", options.python, python.parents[1])
+        subprocess.run([options.python, "-m", "venv", python.parents[1]], check=True)
         if options.what == "tests":
-            uv("pip", "install", "--python", python, "-r", VERSIONS, "-e", ".[dev]")
+            pip(python, "install", "--no-compile", "-r", VERSIONS, "-e", ".[dev]")
             subprocess.run([python, "-m", "pytest", *for_pytest], cwd=ROOT, check=True)
         else:
-            uv("pip", "install", "--python", python, "--compile-bytecode", "-r", VERSIONS)
+            pip(python, "install", "-r", VERSIONS)
             run_notebooks(python, Path(scratch), options)
 
 

@@ -17,11 +17,11 @@ sides = st.tuples(st.integers(1, 4), st.integers(1, 4))
 
 
 def assert_same_values_and_gradients(tuned, plain, *arrays):
-    def run(function):
+    def run(function, arrays):
         values, pull = jax.vjp(function, *arrays)
         return values, *pull(np.random.default_rng(1).normal(size=values.shape).astype(np.float32))
 
-    for ours, theirs in zip(*jax.jit(lambda: (run(tuned), run(plain)))(), strict=True):
+    for ours, theirs in zip(*jax.jit(lambda given: (run(tuned, given), run(plain, given)))(arrays), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 

@@ -41,7 +41,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with: { python-version: "3.13" }
-      - run: pip install -c constraints.txt papermill uv
+      - run: pip install -c constraints.txt papermill
       - run: python .ci/colab.py ${{ matrix.what }}
 
   figures:
