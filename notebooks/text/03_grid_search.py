@@ -77,7 +77,8 @@ settings = lesson.settings
 # ## First, lock the test patients away
 #
 # Choosing is a kind of learning. If test scores help to pick the winner, its test score is no longer a fair one. So we
-# set a fifth of the patients aside before anything else, and hand only the rest to the search. It cross-validates
+# set a fifth of the patients aside before anything else, and hand only the rest, the *development* set, to the search.
+# It cross-validates
 # within them, and we call the scores it sees *validation* scores.
 
 # %%

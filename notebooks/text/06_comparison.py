@@ -84,7 +84,8 @@ lesson.record("largest class", {"by patient": btlib.evaluate(DummyClassifier(ran
 
 # %% [markdown]
 # The papers also compare themselves with large networks that were *pretrained* on ImageNet's photographs. There are two
-# ways to reuse one. *Frozen*, it only supplies features, and a logistic regression learns the classes. *Fine-tuned*, all
+# ways to reuse one. *Frozen*, it only supplies features, and a *logistic regression*, which is a single dense layer,
+# learns the classes. *Fine-tuned*, all
 # its weights go on training, on our slices and at a low learning rate. The papers fine-tune, which needs a GPU, so only
 # a full run of `paper` does. (They use the first MobileNet, and we its successor, V2.)
 

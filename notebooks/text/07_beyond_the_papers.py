@@ -142,7 +142,7 @@ for scores in ([0, 0, 0, 4.0], [0, 0, 0, 0.0], [4.0, 0, 0, 0]):
 #
 # ## One change at a time
 #
-# We are about to compare recipes, so we must not look at test patients. We take the first fold's training patients, and
+# An *ablation* shows what each change is worth by itself. It compares recipes, so we must not look at test patients. We take the first fold's training patients, and
 # set a quarter of them aside for validation. To keep this quick, we use small slices and brief training.
 
 # %%
@@ -289,7 +289,7 @@ examples = replace(tiny[[sample[0]] * len(views)], images=np.array([view.images[
 lesson.figure("views", plots.slices(examples, views, outline=False), tiny)
 
 # %% [markdown]
-# One plain classifier, a support vector machine on thumbnails, is trained and tested on each copy, by patient.
+# One plain classifier, the support vector machine of notebook 5 on thumbnails, is trained and tested on each copy, by patient.
 
 # %%
 from sklearn.decomposition import PCA
