@@ -210,8 +210,8 @@ model = result.models[0]  # it has never seen the patients in `test`
 if settings.guided_official and data.folds is not None:
     finals["tumour-guided, official folds"] = btlib.evaluate(*candidates["tumour-guided"], split="official")
 scores = pd.DataFrame({name: each.summary() for name, each in finals.items()}).T
-lesson.table("scores", scores[["accuracy", "low", "high", "balanced accuracy", "AUC", "leak"]], data)
-lesson.figure("confusion", plots.confusions(finals), data)
+lesson.table("scores", scores[["accuracy", "low", "high", "balanced accuracy", "AUC", "leak"]], medium, data)
+lesson.figure("confusion", plots.confusions(finals), medium, data)
 
 # %% [markdown]
 # One caution: all the folds share a recipe, and the first fold's validation patients are the other folds' test patients.
