@@ -10,8 +10,10 @@ import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.svm import SVC
 from test_fold_cache import fits  # noqa: F401
 from test_training import small
 
@@ -113,7 +115,8 @@ def test_models_that_a_pack_cannot_describe_have_no_key(bars, tmp_path, monkeypa
     changed = make_pipeline(Thumbnails(), StandardScaler().set_output(transform="pandas"))
     for model in (Mine(random_state=0), RandomForestClassifier(), FunctionTransformer(np.log), changed):
         assert portable_key(model, bars) is None
-    assert len({portable_key(make_pipeline(Thumbnails(size)), bars) for size in (8, 16, 32)} - {None}) == 3
+    usual = [KNeighborsClassifier(1), KNeighborsClassifier(3), SVC(random_state=0), SVC(C=2, random_state=0)]
+    assert len({portable_key(make_pipeline(Thumbnails(), model), bars) for model in usual} - {None}) == 4
 
 
 def test_a_students_own_weights_are_not_taken_for_the_lecturers(make_pack):

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from btlib.data import Dataset, pack
 from btlib.storage import digest
 
-MOST_PARAMETERS = 2 * 10**6  # of larger networks, only the first fold's weights are packed
+MOST_PARAMETERS = 500_000  # of larger networks, only the first fold's weights are packed
 
 
 class _NotPortable(Exception):
@@ -42,8 +42,9 @@ def _spell(value: Any, data: Dataset) -> Any:
         raise _NotPortable
     if hasattr(value, "portable_key"):
         return kind.__name__, value.portable_key(data.size, len(data.classes))
-    settings = {name: _spell(item, data) for name, item in value.get_params(deep=False).items()}
-    if vars(value).keys() - settings.keys():  # fitted, or changed by set_output or set_fit_request
+    given = value.get_params(deep=False)
+    settings = {name: _spell(item, data) for name, item in given.items()}
+    if vars(value).keys() != vars(kind(**given)).keys():  # fitted, or changed by set_output or set_fit_request
         raise _NotPortable
     # Versions differ in their lists of settings, so only those that were changed count.
     defaults = inspect.signature(kind).parameters
