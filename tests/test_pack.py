@@ -24,8 +24,9 @@ from btlib.course.records import cost_of
 from btlib.course.start import set_up, use_pack
 from btlib.data import pack
 from btlib.evaluation import folds
+from btlib.evaluation.keys import model_key
 from btlib.evaluation.packed import portable_key
-from btlib.features import GLCMFeatures, Thumbnails
+from btlib.features import DeepFeatures, GLCMFeatures, Thumbnails
 from btlib.models.pretrained import weights_identity
 from btlib.search import grid_search
 from btlib.storage import data_folder
@@ -119,7 +120,7 @@ def test_models_that_a_pack_cannot_describe_have_no_key(bars, tmp_path, monkeypa
     assert len({portable_key(make_pipeline(Thumbnails(), model), bars) for model in usual} - {None}) == 4
 
 
-def test_a_students_own_weights_are_not_taken_for_the_lecturers(make_pack):
+def test_a_students_own_weights_are_not_taken_for_the_lecturers(make_pack, bars):
     def give_weights(content):
         (data_folder() / "weights").mkdir(parents=True)
         (data_folder() / "weights/alexnet.safetensors").write_bytes(content)
@@ -127,7 +128,9 @@ def test_a_students_own_weights_are_not_taken_for_the_lecturers(make_pack):
 
     file, lecturers = make_pack(lambda: give_weights(b"one"))
     use_pack(file)
+    key = model_key(DeepFeatures("alexnet"), bars)  # though the student has no such weights
     assert weights_identity("alexnet") == lecturers != give_weights(b"other")
+    assert model_key(DeepFeatures("alexnet"), bars) not in (key, None)
 
 
 def test_a_pack_from_other_code_gives_its_data_and_no_stale_result(capsys):

@@ -82,7 +82,6 @@ class _Fitter:
 
     @cached_property
     def key(self) -> str | None:
-        """Worked out only when needed, since it may download a network's weights."""
         key = model_key(self.start, self.data) if self.cache else None
         return key and digest(key, *self.given)
 

@@ -28,7 +28,7 @@ class DeepFeatures(CachedFeatures):
         return super().portable_key(), weights_identity(self.network)
 
     def cache_key(self, size: int, n_classes: int) -> str:
-        return repr((self.identity(), self.cache))
+        return repr((self.portable_key(), self.cache))  # with packed features, nothing need be downloaded
 
     def compute(self, images: np.ndarray) -> np.ndarray:
         return _compiled(self.network, images.shape[1], self.imagenet, stamp(weights_file(self.network)))(images)
