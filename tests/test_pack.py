@@ -27,6 +27,7 @@ from btlib.evaluation import folds
 from btlib.evaluation.keys import model_key
 from btlib.evaluation.packed import portable_key
 from btlib.features import DeepFeatures, GLCMFeatures, Thumbnails
+from btlib.models import Guided
 from btlib.models.pretrained import weights_identity
 from btlib.search import grid_search
 from btlib.storage import data_folder
@@ -118,6 +119,13 @@ def test_models_that_a_pack_cannot_describe_have_no_key(bars, tmp_path, monkeypa
         assert portable_key(model, bars) is None
     usual = [KNeighborsClassifier(1), KNeighborsClassifier(3), SVC(random_state=0), SVC(C=2, random_state=0)]
     assert len({portable_key(make_pipeline(Thumbnails(), model), bars) for model in usual} - {None}) == 4
+
+
+def test_pretrained_networks_are_keyed_without_their_downloads(bars, tmp_path, monkeypatch):
+    monkeypatch.setenv("BTLIB_PACKING", str(tmp_path))
+    monkeypatch.setattr("btlib.models.pretrained.weights_file", None)
+    networks = ["tumour_guided", "resnet18", "vgg16", functools.partial(Guided, window=1)]
+    assert len({portable_key(btlib.CNNClassifier(network), bars) for network in networks} - {None}) == 4
 
 
 def test_a_students_own_weights_are_not_taken_for_the_lecturers(make_pack, bars):

@@ -2,6 +2,7 @@
 
 import inspect
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import jax
@@ -12,8 +13,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from btlib.data.holdout import hold_out
-from btlib.models import GridNetwork
+from btlib.models import GridNetwork, Guided
 from btlib.models.papers import look_up
+from btlib.models.pretrained import FineTuned, weights_identity
 from btlib.models.recipe import Recipe
 from btlib.storage import digest
 from btlib.training.cores import program_for
@@ -158,9 +160,16 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
 
     def cache_key(self, size: int, n_classes: int) -> str | None:
         """Everything besides the data that decides what `fit` returns; None if chance has a say."""
+        return self._key(size, n_classes, _describe_builtin(self.network))
+
+    def portable_key(self, size: int, n_classes: int) -> str | None:
+        """The same for a lecturer's pack, found without downloading any starting weights."""
+        return self._key(size, n_classes, _describe_builtin(self.network) or _describe_pretrained(self.network))
+
+    def _key(self, size: int, n_classes: int, description: str | None) -> str | None:
         if self.random_state is None:
             return None
-        if not self._continues() and (description := _describe_builtin(self.network)):
+        if description and not self._continues():
             start: list[Any] = [description]  # tracing thousands of a grid's networks would take minutes
         else:
             network = self._starting_point(size, n_classes)
@@ -175,8 +184,6 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
             (self.classes_.tolist(), self.n_steps_) if self._continues() else None,
             sorted(map(repr, self.groups_already_seen() or ())),
         )
-
-    portable_key = cache_key  # it names no file and no version
 
     def __getstate__(self) -> dict[str, Any]:
         # Flax modules hold local functions, which pickle refuses; the weights are enough.
@@ -219,6 +226,13 @@ def _describe_builtin(network: Any) -> str | None:
         make = look_up(network)[0]
         return network if getattr(make, "func", make).__module__ == look_up.__module__ else None
     return None
+
+
+def _describe_pretrained(network: Any) -> str | None:
+    make = look_up(network)[0] if isinstance(network, str) else network
+    if type(make) is not partial or make.func not in (Guided, FineTuned) or not make.keywords.get("pretrained", True):
+        return None
+    return f"{make!r}, {weights_identity(make.keywords.get('name', 'resnet18'))}"
 
 
 def construct(network: Any, size: int, n_classes: int, seed: int) -> nnx.Module:

@@ -404,8 +404,12 @@ lesson.table(
 # learners can also handle several classes *directly*.
 
 # %% tags=["long"]
+import warnings
+
 from sklearn.multiclass import OneVsRestClassifier
 
+# Colab's scikit-learn divides 0 by 0 where no tree claims a slice. The predicted class is unaffected.
+warnings.filterwarnings("ignore", "Fold .*invalid value encountered in divide")
 strategies = {}
 for name, learner in learners.items():
     ways = {"one-versus-one": classifiers[name], "one-versus-rest": OneVsRestClassifier(learner)}
