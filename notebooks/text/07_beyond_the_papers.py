@@ -215,7 +215,8 @@ lesson.figure("confusion", plots.confusions(finals), medium, data)
 
 # %% [markdown]
 # One caution: all the folds share a recipe, and the first fold's validation patients are the other folds' test patients.
-# Having chosen the recipe on them flatters these scores slightly.
+# Having chosen the recipe on them flatters these scores slightly. So does the fact that each candidate has a forerunner,
+# whose mistakes on these test folds we studied. That makes four candidates in all.
 #
 # Here is the headline figure of notebook 6 with the new rows. If you have not run the earlier notebooks under this
 # profile, it shows the committed results.
