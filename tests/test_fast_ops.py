@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from jax import lax
 
 from btlib import CNNClassifier
-from btlib.models import Conv, Dense, Flatten, Network, fast_ops
+from btlib.models import Conv, Dense, Flatten, Network, fast_ops, winograd
 from btlib.training import cores, program
 
 sides = st.tuples(st.integers(1, 4), st.integers(1, 4))
@@ -46,6 +46,19 @@ def test_convolutions_match_xlas_own(window, stride, padding, channels, images, 
         lambda x, kernel: fast_ops.convolve(x, kernel, stride, padding),
         # Strided by slicing: XLA's compiler crashes on its own gradient for some small strided convolutions.
         lambda x, kernel: lax.conv_general_dilated(x, kernel, (1, 1), margins, None, None, axes)[:, ::stride, ::stride],
+        x,
+        kernel,
+    )
+
+
+@pytest.mark.parametrize("shape", [(16, 8, 8, 128), (11, 7, 10, 130), (4, 13, 16, 128)])
+def test_wide_convolutions_in_tiles_match_xlas_own(shape):
+    rng, axes = np.random.default_rng(0), ("NHWC", "HWIO", "NHWC")
+    x, kernel = (np.float32(rng.normal(size=each) / 32) for each in [shape, (3, 3, shape[-1], 136)])
+    assert winograd.pays(x, kernel)
+    assert_same_values_and_gradients(
+        lambda x, kernel: fast_ops.convolve(x, kernel, 1, (1, 1)),
+        lambda x, kernel: lax.conv_general_dilated(x, kernel, (1, 1), "SAME", None, None, axes),
         x,
         kernel,
     )

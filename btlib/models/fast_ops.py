@@ -12,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from btlib.models import winograd
+
 Sides = tuple[int, int]
 
 
@@ -33,6 +35,8 @@ def convolve(x: Array, kernel: Array, stride: int, padding: Sides) -> Array:
     if x.shape[1] < max(kernel.shape[:2]):  # XLA's convolution crawls once a map is smaller than its kernel
         patches = _patches(jnp.moveaxis(x, -1, 1), kernel.shape[:2], stride, padding).transpose(1, 3, 4, 0, 2)
         return patches.reshape(*patches.shape[:3], -1) @ kernel.reshape(-1, kernel.shape[-1])
+    if stride == 1 and padding == (1, 1) and winograd.pays(x, kernel):
+        return _convolve_in_tiles(x, kernel)
     return _convolve(x, kernel, stride, padding)
 
 
@@ -76,6 +80,24 @@ def _swap(x: Array, *axes: int) -> Array:
 
 
 _convolve.defvjp(lambda x, kernel, *rest: (_convolve(x, kernel, *rest), (x, kernel)), _convolve_backward)
+
+
+@jax.custom_vjp
+def _convolve_in_tiles(x: Array, kernel: Array) -> Array:
+    return winograd.convolve(x, kernel)[0]
+
+
+def _tiles_forward(x: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
+    y, tiles = winograd.convolve(x, kernel)
+    return y, (tiles, kernel)
+
+
+def _tiles_backward(saved: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
+    tiles, kernel = saved
+    return _convolve_in_tiles(slope, _swap(kernel[::-1, ::-1], 2, 3)), winograd.kernel_gradient(tiles, slope)
+
+
+_convolve_in_tiles.defvjp(_tiles_forward, _tiles_backward)
 
 
 def _unstrided(x: Array, kernel: Array, stride: int, padding: Sides) -> Array:
