@@ -69,8 +69,8 @@ from btlib.course.lesson import Lesson
 from btlib.evaluation import folds
 
 # %% [markdown]
-# The pictures below use the first fold's training patients. We choose nothing from them, since the other folds test on
-# those patients.
+# The first few figures use the first fold's training patients. We only look, and base no choice on them, since the
+# other folds test on those patients.
 
 # %%
 lesson = Lesson("05", profile)
@@ -82,9 +82,9 @@ colours = plots.class_colours(data.classes)
 # %% [markdown]
 # ## Equalise the histogram
 #
-# The pipeline begins by replacing each pixel's value with its rank within the slice. Grey levels that many pixels
-# share are spread apart, and any change of brightness that keeps the pixels in order is undone. The price is that
-# faint noise in the air around the head is spread out too, and a small bright tumour stands out less.
+# The pipeline begins by replacing each pixel's value with its rank within the slice, scaled to at most 255. Grey levels
+# that many pixels share are spread apart, and any change of brightness that keeps the pixels in order is undone. The
+# price is that faint noise in the air around the head is spread out too, and a small bright tumour stands out less.
 
 # %%
 from btlib.features import Equalise
@@ -115,8 +115,8 @@ blobs = np.array([[0, 0, 1, 1], [0, 0, 1, 1], [2, 2, 3, 3], [2, 2, 3, 3]])
 stripes = np.array([[0, 3, 0, 3], [0, 3, 0, 3], [1, 2, 1, 2], [1, 2, 1, 2]])
 
 # %% [markdown]
-# These two tiny images have the same histogram. Smooth areas put their counts on the diagonal, and abrupt changes put
-# them far from it. *Contrast* measures that: it is the mean of (i - j) squared over all neighbours.
+# These two tiny images have the same histogram. Smooth areas put their counts on the main diagonal, where i = j, and
+# abrupt changes put them far from it. *Contrast* measures that: it is the mean of (i - j) squared over all neighbours.
 
 # %%
 figure, axes = plt.subplots(1, 4, figsize=(13, 3.7))
@@ -131,9 +131,10 @@ for (left, right), (name, image) in zip(axes.reshape(2, 2), {"blobs": blobs, "st
 lesson.figure("cooccurrence", figure)
 
 # %% [markdown]
-# `GLCMFeatures` does the same with 16 levels and four directions, and computes the 22 statistics that are customary.
-# Among them, *energy* is high when a few pairs dominate, *entropy* when many pairs are equally common, and *correlation*
-# when a pixel predicts its neighbour well.
+# `GLCMFeatures` does the same with 16 levels and four directions (across, down and both diagonals), and computes the 22
+# statistics that are customary. Among them, *energy* is high when a few pairs dominate, *entropy* when many pairs are
+# equally common, and *correlation* when a pixel predicts its neighbour well. Each curve below is a smoothed histogram
+# of one class's slices.
 
 # %%
 from btlib.features import GLCMFeatures
@@ -156,9 +157,10 @@ lesson.figure("texture_by_class", figure, data)
 # surfaces. We can keep it *frozen*, pass a slice through it, and use its inner values as features. It has never seen our
 # patients, so nothing leaks.
 #
-# The paper takes 4,096 values from AlexNet and the 1,000 ImageNet class scores of GoogLeNet. Those two sets of weights
-# need a one-time conversion, so each profile also has stand-ins, used in the same two roles. They make a different
-# model, which goes by its own name.
+# The paper uses two such *pretrained* networks: it takes 4,096 inner values from AlexNet, and the 1,000 ImageNet class
+# scores of GoogLeNet. Their weights need a one-time conversion, so two other networks, of the ResNet or MobileNet
+# families, stand in for them. That makes a different model, which we record under its own name. We call each source's
+# features a *block*: one block of texture, and two *deep* blocks from the networks.
 
 # %%
 from btlib.features import DeepFeatures
@@ -188,8 +190,8 @@ list(blocks)
 # ## Fewer numbers, by PCA
 #
 # Thousands of features are too many for a small classifier, and many say the same thing. *Principal component analysis*
-# (PCA) finds the directions along which the rows vary most, and keeps the first few. We standardise each feature
-# first, or those with the largest units would decide everything.
+# (PCA) finds the directions along which the rows vary most, and keeps the first few, called *components*. We
+# standardise each feature first, or those with the largest units would decide everything.
 
 # %%
 from sklearn.decomposition import PCA
@@ -245,7 +247,9 @@ xs, ys = np.meshgrid(*[np.linspace(-3.5, 3.5, 400)] * 2)
 margins = contests.margins(np.column_stack([xs.ravel(), ys.ravel()]))
 
 # %% [markdown]
-# A contest's *margin* runs from -1, sure of the pair's first class, to +1, sure of its second. The boundary is where it is 0.
+# Each pair's classifier is a *contest*. Its *margin* runs from -1, sure of the pair's first class, to +1, sure of its
+# second. The boundary is where it is 0. Below, each dot is a slice, and the background shows the contest's answer. Two
+# features are too few to separate the classes well.
 
 # %%
 figure, axes = plots.panels(min(3, len(margins)), 3, 4.3, 4.6, sharey=True)
@@ -274,9 +278,9 @@ def vote(margins):
 
 # %% [markdown]
 # The contests can go round in a circle, like rock, paper and scissors, so that each class wins once. With straight
-# lines that happens only in the small triangle which they enclose. Decision trees, whose boundaries are ragged, tie far
-# more often, so we use those to find an example. A tie is broken by adding up each class's margins: a clear win and a
-# narrow loss beat the reverse.
+# lines that happens only in the triangle which they enclose. *Decision trees*, which ask a series of yes-or-no
+# questions, have ragged boundaries that can tie in many places, so we use those to find an example. A tie is broken by
+# adding up each class's margins: a clear win and a narrow loss beat the reverse.
 
 # %%
 from sklearn.tree import DecisionTreeClassifier
@@ -294,17 +298,18 @@ if tied.any():
 # %% [markdown]
 # ## Seven learners
 #
-# The text of the paper that we have ends before it names its classifiers or gives a result, so these are our choice.
+# A *learner* is a kind of classifier. Our copy of the paper ends before it names its learners or gives a result, so
+# these are our choice.
 #
 # | Learner | How it separates two classes |
 # |---|---|
 # | Decision tree | a sequence of yes-or-no questions about single features |
-# | k-NN | the majority among the five nearest training rows |
+# | k-NN (k nearest neighbours) | the majority among the five nearest training rows |
 # | LDA (linear discriminant analysis) | two bell-shaped clouds of the same shape |
 # | Logistic regression | the flat boundary that makes the labels most probable |
 # | Naive Bayes | two clouds, with the features taken as independent |
 # | Linear SVM (support vector machine) | the flat boundary with the widest gap on either side |
-# | RBF SVM | the same idea, with a boundary that may curve |
+# | RBF (radial basis function) SVM | the same idea, with a boundary that may curve |
 
 # %%
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -354,7 +359,7 @@ lesson.figure("learners", plots.accuracies(fair), data)
 
 # %% [markdown]
 # The paper's protocol trains on fewer slices, which lowers its scores, and leaks, which raises them. The two effects
-# pull in opposite directions, so the gap between the columns is not the size of the leak.
+# pull in opposite directions, so the gap between `by patient` and `paper's protocol` is not the size of the leak.
 
 # %% tags=["long"]
 table = pd.DataFrame({name: result.summary() for name, result in fair.items()}).T[
@@ -365,8 +370,9 @@ table["its leak"] = [result.leak for result in published.values()]
 lesson.table("learners", table.rename(columns={"accuracy": "by patient"}), data)
 
 # %% [markdown]
-# Reporting the best row of such a table would be a small grid search on the test folds. The entry that we carry forward
-# was fixed in advance: "best for each pair", which makes its choices without them. Does it choose consistently?
+# Reporting the best row of such a table would be choosing on the test folds, which flatters the winner (notebook 3).
+# The entry that we carry forward was fixed in advance: "best for each pair", which makes its choices without them. Does
+# it choose consistently?
 
 # %% tags=["long"]
 models = fair["best for each pair"].models
@@ -401,7 +407,7 @@ lesson.table(
 # construction, since ten components count for little beside two hundred.
 #
 # And the contests? *One-versus-rest* trains one classifier for each class, against all the others together. Five of our
-# learners can also handle several classes *directly*.
+# learners can also handle several classes *directly*. The two SVMs cannot, so their last cells are empty.
 
 # %% tags=["long"]
 import warnings
@@ -425,7 +431,7 @@ lesson.table("strategies", pd.DataFrame(strategies).T, data)
 # the choice of learner.
 #
 # Finally we keep the pipeline's scores for the comparison in notebook 6, and do the same with the paper's own two
-# networks if their weights are here.
+# networks if their weights are here. If not, two lines say "not run", and nothing else depends on them.
 
 # %%
 original = available({"alexnet": False, "googlenet": True})
@@ -445,8 +451,8 @@ for chosen in [blocks, original] if len(original) == 3 else [blocks]:
 #
 # Replace each `...` and run the cell. `check` tries your function on small examples, and gives a hint if it is wrong.
 #
-# **1.** *Homogeneity* is the mean of 1 / (1 + |i - j|) over all pairs of neighbours. Compute it from a matrix of
-# counts.
+# **1.** *Homogeneity* is the mean of 1 / (1 + |i - j|) over all pairs of neighbours. Compute it from a co-occurrence
+# matrix, in which `counts[i, j]` pairs have the levels i and j.
 
 
 # %% tags=["exercise"]
@@ -461,7 +467,7 @@ if check(homogeneity):
 
 # %% [markdown]
 # **2.** Do what `StandardScaler` does inside a pipeline: return the test rows with each feature standardised, and leak
-# nothing.
+# nothing. Both arrays have a row for each slice and a column for each feature.
 
 
 # %% tags=["exercise"]
@@ -475,7 +481,7 @@ if check(scale_fairly):
 
 
 # %% [markdown]
-# **3.** How many contests does one-versus-one hold?
+# **3.** How many contests does one-versus-one hold among `n_classes` classes?
 
 
 # %% tags=["exercise"]
@@ -520,7 +526,7 @@ if check(contests_needed):
 # %% [markdown]
 # ## Summary
 #
-# - Fixed features and a small classifier train in seconds, and make a strong baseline.
+# - Once fixed features are computed, a small classifier trains on them in seconds, and makes a strong baseline.
 # - A step that looks at one image may run before the split. A step that learns from many belongs inside the pipeline.
 # - One-versus-one turns a two-class learner into a vote. Choosing a learner for each pair needs its own inner folds.
 # - Ablate before you give credit: here the pretrained features matter much more than texture or the voting scheme.

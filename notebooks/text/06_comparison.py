@@ -18,8 +18,9 @@
 #
 # <!-- colab 06_comparison -->
 #
-# We have rebuilt four papers, each in its own way. Now we put them side by side on the same patients and the same
-# folds, add the baselines that any claim should be measured against, and ask which differences are real.
+# We have rebuilt four papers, each in its own way. Now we put the three that use Figshare side by side, on the same
+# patients and the same folds. (Irmak's comes last.) We add the baselines that any claim should be measured against, and
+# ask which differences are real.
 #
 # **By the end you can**
 #
@@ -83,11 +84,12 @@ data = lesson.load(settings.baseline_size)
 lesson.record("largest class", {"by patient": btlib.evaluate(DummyClassifier(random_state=0), data)}, data, size=np.nan)
 
 # %% [markdown]
-# The papers also compare themselves with large networks that were *pretrained* on ImageNet's photographs. There are two
-# ways to reuse one. *Frozen*, it only supplies features, and a *logistic regression*, which is a single dense layer,
-# learns the classes. *Fine-tuned*, all
-# its weights go on training, on our slices and at a low learning rate. The papers fine-tune, which needs a GPU, so only
-# a full run of `paper` does. (They use the first MobileNet, and we its successor, V2.)
+# The papers also compare themselves with large networks that were *pretrained* on ImageNet, a million photographs of
+# everyday things. ResNet, MobileNet, Inception and VGG are families of them. There are two ways to reuse one. *Frozen*,
+# it only supplies its inner values as *features*, and a *logistic regression*, which is a single dense layer, learns
+# the classes. *Fine-tuned*, all its weights go on training, on our slices and at a low learning rate. The papers
+# fine-tune, which needs a GPU, so only a full run of `paper` does. That run also adds VGG19, AlexNet and GoogLeNet.
+# (The papers use the first MobileNet, and we its successor, V2.)
 
 # %%
 from sklearn.linear_model import LogisticRegression
@@ -107,7 +109,6 @@ def frozen(name, data):
 # %% [markdown]
 # A small `C` holds the regression's weights down, which suits thousands of features and few patients. We fixed it
 # beforehand, and use the same for every network. A network whose weights cannot be had is reported as not run.
-# VGG19, AlexNet and GoogLeNet are tried only in that run.
 
 # %%
 from btlib.models.pretrained import WeightsUnavailable
@@ -144,10 +145,10 @@ for task in ("detect", "type", "grade"):
 # %% [markdown]
 # ## Reading the records
 #
-# There are up to two sets of records: yours, from the notebooks that you have run under this profile, and the ones that
-# come with the course. They may rest on different data, so we never mix them. If you have run notebooks 2, 4 and 5,
-# or brought data of your own, what follows uses yours. Otherwise it uses the committed ones. The corner of each figure
-# says which. Rows called tumour-guided come from notebook 7, and join yours once you have run it.
+# There are up to two sets of records: yours, from the notebooks that you have run under this profile, and the
+# *committed* ones, which come with the course. They may rest on different data, so we never mix them. If you have run
+# notebooks 2, 4 and 5, or brought data of your own, what follows uses yours. Otherwise it uses the committed ones. The
+# corner of each figure says which. Rows called tumour-guided come from notebook 7, and join yours once you have run it.
 
 # %%
 yours, committed = lesson.recorded()
@@ -159,9 +160,10 @@ print(records.origin)
 # %% [markdown]
 # ## The headline
 #
-# Read each row from right to left. The star is the paper's claim, where it makes one. The diamond is our rebuild under
-# the paper's own protocol. The square gives every fold fresh weights, but still splits by slice. The dot keeps patients
-# apart, and is the only mark that says anything about new patients.
+# Each row has up to four marks, which usually run from right to left. The star is the paper's claim, where it makes
+# one. The diamond is our rebuild under the paper's own *protocol*, its way of splitting, training and testing. The
+# square gives every fold fresh weights, but still splits by slice. The dot keeps patients apart, and is the only mark
+# that says anything about new patients.
 
 # %%
 lesson.figure("headline", plots.headline(table), records)
@@ -175,7 +177,9 @@ for name, others in {"headline_yours": yours, "headline_committed": committed}.i
         lesson.figure(name, plots.headline(others.table()), others)
 
 # %% [markdown]
-# The course also comes with a run at the papers' own image sizes and epochs. That is the one to hold against their claims.
+# The course also comes with a run at the papers' own image sizes and epochs. That is the one to hold against their
+# claims. If its corner says "short", the 12-layer CNN was tested on only one of its five splits, which widens its
+# interval.
 
 # %%
 full_size = lesson.reproduction()
@@ -187,13 +191,14 @@ if full_size and profile != "paper":
 #
 # - **Star to diamond** is how far our rebuild falls short. The smaller profiles use smaller images and fewer epochs,
 #   and every rebuild has to guess at details that the paper left out.
-# - **Diamond to square**, for BTC-fCNN, comes from carrying weights across folds. For Shirzad's pipeline the two differ
-#   because the paper uses only a sample of the slices. For the 12-layer CNN they coincide.
+# - **Diamond to square**, for BTC-fCNN, comes from carrying weights across folds (notebook 4). For Shirzad's pipeline
+#   the two differ because the paper uses only a sample of the slices. For the 12-layer CNN they coincide.
 # - **Square to dot** comes from neighbouring slices of one patient. It is largest for the nearest thumbnail, which can do
 #   little but memorise.
 #
 # The table gives the numbers. `published leak` is the leak of the paper's protocol. Everything to the right of it is
-# measured by patient. Note `size`: where image sizes differ, a gap mixes the method with its resolution.
+# measured by patient. Note `size`, the side of a slice in pixels: where image sizes differ, a gap mixes the method with
+# its resolution.
 
 # %%
 columns = [
@@ -218,7 +223,8 @@ lesson.table("scores", pd.concat([table[columns], missing]).rename_axis("method"
 # patients are in the collection, and that luck is *shared*: a hard patient is hard for both. A *paired* test cancels it.
 # We draw patients with replacement, score every method on the same draw, and look at the differences.
 #
-# All it needs is each method's count of right and wrong answers for each patient.
+# All it needs is each method's count of right and wrong answers for each patient. `times_drawn` says how often each
+# patient comes up in each of 5,000 draws.
 
 # %%
 counts = records.groups.pivot(index="group", columns="method")
@@ -229,8 +235,9 @@ draws = pd.DataFrame(100 * (times_drawn @ right.to_numpy()) / (times_drawn @ sli
 draws.shape
 
 # %% [markdown]
-# Each row of `draws` is one imagined collection of patients. A gap is *noise* if the middle 95 % of its values includes zero.
-# That means that these patients cannot tell the two methods apart, and not that the methods are equal.
+# Each row of `draws` holds every method's accuracy on one imagined collection of patients. Gaps are in percentage
+# *points*. A gap is *noise* if the middle 95 % of its values includes zero. That means that these patients cannot tell
+# the two methods apart, and not that the methods are equal.
 
 
 # %%
@@ -276,7 +283,8 @@ lesson.table("costs", table[["accuracy", *COSTS]], records)
 lesson.figure("costs", plots.costs(table.drop(index="largest class"), COSTS[1:]), records)
 
 # %% [markdown]
-# The cost axes are logarithmic. A method is worth considering only if no other lies both above it and to its left.
+# The cost axes are logarithmic. The nearest thumbnail has no network, so the first panel leaves it out. A method is
+# worth considering only if no other lies both above it and to its left.
 #
 # ## Who is always misjudged?
 #
@@ -330,7 +338,8 @@ lesson.table("irmak", irmak[columns], others)
 #
 # Replace each `...` and run the cell. `check` tries your function on small examples, and gives a hint if it is wrong.
 #
-# **1.** Give every patient the same weight. `right` and `total` count each patient's slices.
+# **1.** Return the accuracy when every patient has the same weight, however many slices they have. `right` counts each
+# patient's correct slices, and `total` all of them.
 
 
 # %% tags=["exercise"]
@@ -345,7 +354,7 @@ if check(patient_accuracy):
 
 # %% [markdown]
 # **2.** `first` and `second` are two methods' scores on the same draws. Return the two ends of the 95 % interval of the
-# first's lead.
+# first's lead, the lower end first.
 
 
 # %% tags=["exercise"]
@@ -360,7 +369,8 @@ if check(gap_interval):
 
 
 # %% [markdown]
-# **3.** Return the positions, in order, of the methods for which no other is both more accurate and cheaper.
+# **3.** Return the positions, in order, of the methods for which no other is both more accurate and cheaper. Each array
+# has one number for each method.
 
 
 # %% tags=["exercise"]
@@ -398,8 +408,8 @@ if check(worth_considering):
 #
 # ### Experiments
 #
-# 1. Replace the logistic regression in `frozen` by an RBF SVM. Record it under a new name, set `records = yours`, and
-#    run the paired test again.
+# 1. Replace the logistic regression in `frozen` by an RBF SVM. Record it under a new name. Then run the cells from
+#    "Reading the records" again, with `records = yours` in the first.
 # 2. You must classify a slice in under a millisecond on a laptop. Which method do you pick, and what do you give up?
 
 # %% [markdown]

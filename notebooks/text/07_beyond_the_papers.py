@@ -92,8 +92,9 @@ data
 # patients, remembering skulls is an easier way to get the training labels right than finding tumours. We will make
 # two changes that take the easy way away.
 #
-# The first is *augmentation*: each time a slice is used, it is turned, zoomed, shifted and mirrored at random, and its greys,
-# focus and noise are varied. The diagnosis stays the same, but the exact picture never comes back. The mask moves with it.
+# The first is *augmentation*: each time a slice is used, it is turned, zoomed, shifted and mirrored at random, and its
+# greys, focus and noise are varied. The diagnosis stays the same, but the exact picture never comes back. The mask
+# moves with it. Here is one slice, six times.
 
 # %%
 from btlib.training.augmentation import augment
@@ -108,8 +109,9 @@ lesson.figure("augmented", plots.slices(shown), data)
 # ones. Left at that, a network would train only on soft slices, and be tested only on sharp ones.
 #
 # The second change is to the network's last step. Its convolutions turn a slice into a grid of *cells*, one for every
-# 16 pixels. Each cell casts a *vote*, which is a logit for each class. Each also gets a score, and a softmax over all the
-# cells turns the scores into *attention*: positive weights that add up to 1. The answer is the weighted sum of the votes.
+# square of 16 x 16 pixels. Each cell casts a *vote*, which is a logit for each class. Each also gets a score, and a
+# softmax over all the cells turns the scores into *attention*: positive weights that add up to 1. The answer is the
+# weighted sum of the votes.
 
 
 # %%
@@ -124,9 +126,10 @@ for scores in ([0, 0, 0, 0], [0, 0, 0, 4]):
     print(f"scores {scores}: attention {weights.round(2)}, answer {logits.round(2)}")
 
 # %% [markdown]
-# One cell can outvote all the rest, if it holds the attention. Nothing so far says *which* cell should. That is what the
-# masks are for. During training we add a second cross-entropy to the loss, between the attention and the mask, scaled to
-# add up to 1. It is small only if the network looks at the tumour. A third asks the tumour's own cells to vote rightly.
+# One cell can outvote all the rest, if it holds the attention. Nothing so far says *which* cell should. That is what
+# the masks are for. During training we add a second cross-entropy to the loss, between the attention and the mask,
+# which is shrunk to the grid and scaled to add up to 1. It is small only if the network looks at the tumour. A third
+# asks the tumour's own cells to vote rightly. Here is the second, with the tumour in the last of four cells.
 
 # %%
 mask = np.array([0, 0, 0, 1.0])
@@ -137,13 +140,15 @@ for scores in ([0, 0, 0, 4.0], [0, 0, 0, 0.0], [4.0, 0, 0, 0]):
 # **To predict, the network needs no mask.** It averages its answers for the slice and its mirror image. The code is in
 # `btlib/models/guided.py`.
 #
-# Masks also offer a way to save time: train on a *window*, half as wide as the slice, placed at random but always holding
-# the tumour. That is a quarter of the pixels. A network made only of convolutions can still be run on whole slices later.
+# Masks also offer a way to save time: train on a *window*, half as wide as the slice, placed at random but always
+# holding the tumour's middle. That is a quarter of the pixels. A network made only of convolutions can still be run on
+# whole slices later.
 #
 # ## One change at a time
 #
-# An *ablation* shows what each change is worth by itself. It compares recipes, so we must not look at test patients. We take the first fold's training patients, and
-# set a quarter of them aside for validation. To keep this quick, we use small slices and brief training.
+# An *ablation* adds or removes one change at a time, to show what each is worth. It compares *recipes*, or networks
+# with their training settings, so we must not look at test patients. We take the first fold's training patients, and
+# set a quarter of them aside for validation. To keep this quick, we train each recipe once, and briefly.
 
 # %%
 small = load(settings.ablation_size)
@@ -153,8 +158,9 @@ print(f"{len(learn)} slices to learn from, {len(validation)} to validate on, {le
 
 # %% [markdown]
 # We start from a small *ResNet*, a network whose layers each add a correction to their input, with fewer weights than
-# BTC-fCNN. The fourth step swaps it for the first three quarters of a ResNet-18, pretrained on photographs, which needs
-# fewer epochs. The last row is a side branch: the third step again, in windows.
+# BTC-fCNN has at its paper's size. The next two steps add augmentation and masks. The fourth swaps the network for the
+# first three of ResNet-18's four stages, pretrained on photographs, which needs fewer epochs. The last row is a side
+# branch: the third step again, in windows.
 
 # %%
 windowed = btlib.CNNClassifier("tumour_guided_small", **settings.ablation_changes)
@@ -178,15 +184,15 @@ lesson.table("ablation", scores[["accuracy", "low", "high", "loss", "fit seconds
 lesson.figure("ablation", plots.accuracies(ladder), small)
 
 # %% [markdown]
-# Read the intervals before the dots. With so few validation patients, and one seed, only a large step is more than luck.
-# A step may also pay in time and not in accuracy: compare the `fit seconds` with and without windows.
-# Augmentation makes the task harder, so a short training may lose by it. Under `demo`, training is too brief for any step
-# to show: read the committed table instead.
+# Read the intervals before the dots. With so few validation patients, and one random seed, only a large step is more
+# than luck. A step may also pay in time and not in accuracy: compare the `fit seconds` with and without windows.
+# Augmentation makes the task harder, so a short training may lose by it. Under `demo`, training is too brief for any
+# step to show, in accuracy or in time: read the committed table instead.
 #
 # ## The fair test
 #
-# Two final candidates go to the test folds, once each: the pretrained network, and the small one in windows, which shows
-# what the training does without any help from photographs.
+# Two final candidates go to the test folds, once each: the pretrained network, and the small one in windows. That one
+# starts *from scratch*, with random weights, and so shows what the training does without any help from photographs.
 
 # %%
 medium = load(settings.scratch_size)
@@ -204,7 +210,8 @@ result = finals["tumour-guided"]
 model = result.models[0]  # it has never seen the patients in `test`
 
 # %% [markdown]
-# Published scores use the publisher's folds, so a full run of `paper` has those too. They divide some families of IDs, and so leak a little.
+# Some published scores use the publisher's folds (notebook 1), so a full run of `paper` has those too. They divide some
+# families of IDs, and so leak a little.
 
 # %%
 if settings.guided_official and data.folds is not None:
@@ -219,7 +226,8 @@ lesson.figure("confusion", plots.confusions(finals), medium, data)
 # whose mistakes on these test folds we studied. That makes four candidates in all.
 #
 # Here is the headline figure of notebook 6 with the new rows. If you have not run the earlier notebooks under this
-# profile, it shows the committed results.
+# profile, it shows the committed results. Under `demo` the new rows had only a third of the slices, two folds and a few
+# epochs, so do not rank them by it.
 
 # %%
 yours, committed = lesson.recorded()
@@ -230,9 +238,11 @@ lesson.figure("headline", plots.headline(records.table()), records)
 # %% [markdown]
 # ## Where does it look?
 #
-# A good score can have a bad reason. *Grad-CAM* makes a heat map for any convolutional network: it weights each of the
-# last feature maps by how much it raises the winning logit, and adds them up. We compare the papers' networks with ours,
-# on slices that none of them trained on. The control is our network with random weights.
+# A good score can have a bad reason. *Grad-CAM* makes a *heat map*, a picture of which places drove the answer, for any
+# convolutional network: it weights each of the last feature maps by how much it raises the winning logit, and adds them
+# up. We train some of the papers' networks on our three classes, and compare them with ours on slices that none of them
+# trained on. The *control* is an untrained network like ours, with random weights. Yellow is hottest, and the white
+# outline is the mask.
 
 # %%
 marked = test[data.masks[test].any(axis=(1, 2))] if has_masks else test
@@ -270,8 +280,8 @@ else:
     lesson.skip("pointing", "These data have no masks, so the heat maps cannot be scored.")
 
 # %% [markdown]
-# Judge each row against the control and not against zero, since even random filters respond to bright patches.
-# Our network's two rows differ. Its attention is the very weight that it gives each cell. Grad-CAM is an estimate from
+# Judge each row against the control and not against zero, since even random filters may respond to bright patches. Our
+# network's two rows differ. Its attention is the very weight that it gives each cell. Grad-CAM is an estimate from
 # outside: it shows which cells would vote for the winner, whether or not they are listened to.
 #
 # ## What else predicts the label?
@@ -290,7 +300,8 @@ examples = replace(tiny[[sample[0]] * len(views)], images=np.array([view.images[
 lesson.figure("views", plots.slices(examples, views, outline=False), tiny)
 
 # %% [markdown]
-# One plain classifier, the support vector machine of notebook 5 on thumbnails, is trained and tested on each copy, by patient.
+# One plain classifier, notebook 5's support vector machine on thumbnails, is trained and tested on each copy, by
+# patient.
 
 # %%
 from sklearn.decomposition import PCA
@@ -307,9 +318,10 @@ scores = pd.DataFrame({name: each.summary() for name, each in shortcuts.items()}
 lesson.table("shortcuts", scores[["accuracy", "low", "high", "balanced accuracy"]], tiny)
 
 # %% [markdown]
-# Whatever the outline earns above the dotted line comes with no tumour in sight: it tells at which level the head was cut,
-# and slices were chosen where the tumour is. Blanking is a weaker test than it seems, because the black hole gives away
-# the mask, and the last row shows what place and shape are worth by themselves. Radiologists use those clues too.
+# Whatever the outline earns above the dotted line comes with no tumour in sight: it tells where the slice passes
+# through the head, and slices were chosen where the tumour is. Blanking is a weaker test than it seems, because the
+# black hole gives away the mask, and the last row shows what place and shape are worth by themselves. Radiologists use
+# those clues too.
 #
 # A *confounder* is something that goes with the label for reasons outside the picture. In Figshare, every patient ID that
 # starts with `MR` is a glioma, so those scans may have come by another route. Might the model be recognising the route?
@@ -325,15 +337,16 @@ else:
 
 # %% [markdown]
 # With real scans, compare the two rows of gliomas. If the model leaned on the source, it would do clearly worse on the
-# gliomas that share their source with the other classes. This check can raise suspicion, but only scans from another
-# hospital could lay it to rest.
+# gliomas that share their source with the other classes. A gap raises that suspicion, though those gliomas may also
+# just be harder. Only scans from another hospital could lay it to rest.
 #
 # ## Are its probabilities right?
 #
-# A model is *calibrated* if, of the answers that it gives with 80 % confidence, 80 % are right. A common repair is
-# *temperature scaling*: divide the logits by one number before the softmax. Above 1 it softens the probabilities, and
-# below 1 it sharpens them. No answer changes. The temperature is learnt, so it needs patients of its own: we use the last
-# model of the ablation, fit the temperature on its validation patients, and judge it on the untouched ones.
+# A model's *confidence* is the probability that it gives to its answer. It is *calibrated* if, of the answers that it
+# gives with 80 % confidence, 80 % are right. A common repair is *temperature scaling*: divide the logits by one number
+# before the softmax. Above 1 it softens the probabilities, and below 1 it sharpens them. No answer changes. The
+# temperature is learnt, so it needs patients of its own: we use the ablation's pretrained model, fit the temperature on
+# its validation patients, and judge it on the untouched ones.
 
 # %%
 last = ladder["+ pretraining"].models[0]
@@ -348,8 +361,8 @@ def loss(temperature, logits, rows):
 temperature = optimize.minimize_scalar(loss, bounds=(0.1, 10), args=(validation_logits, validation)).x
 
 # %% [markdown]
-# A *reliability diagram* sorts the answers by confidence into equal batches, and plots each batch's accuracy against its
-# mean confidence. The *calibration error* is the mean distance from the diagonal.
+# A *reliability diagram* sorts the answers by confidence into bins of equal size, and plots each bin's accuracy against
+# its mean confidence. The *calibration error* is the mean distance from the diagonal.
 
 # %%
 figure, ax = plt.subplots(figsize=(7, 5))
@@ -368,8 +381,9 @@ lesson.figure("reliability", figure, small)
 lesson.table("calibration", pd.DataFrame(report).T, small)
 
 # %% [markdown]
-# Points above the diagonal are too modest, and points below it too sure. Our training aims at a little under 100 %
-# on purpose, which is called *label smoothing*, so modesty would be no surprise. Scaling need not help: a temperature from a few dozen patients is itself noisy.
+# Points above the diagonal are too modest, and points below it too sure. Our training aims at a confidence a little
+# under 100 % on purpose, which is called *label smoothing*, so modesty would be no surprise. Scaling need not help: a
+# temperature from so few patients is itself noisy.
 #
 # Confidence is useful even when it is not calibrated. The model may *abstain* on its least confident slices, and pass them
 # to a person. *Coverage* is the share that it still answers. Here we return to the final model and all its test folds.
@@ -420,8 +434,9 @@ accuracies = {name: model.score(changed, data.labels[sample]) for name, changed 
 lesson.table("robustness", pd.DataFrame({"accuracy": accuracies}), data)
 
 # %% [markdown]
-# Noise is given as a share of the brightest value, and blur as a share of the slice's width. This is one fold's model on a
-# sample of its test slices, so look only for large falls. A cure for one is to widen the augmentation.
+# Noise is given as a share of the brightest value, and blur as a share of the slice's width. A power below 1 brightens
+# the middle greys, and one above 1 darkens them. This is one fold's model on a sample of its test slices, so look only
+# for large falls. A cure for one is to widen the augmentation.
 #
 # ## Keeping the model
 #
@@ -442,7 +457,8 @@ print(f"{file.name}: {file.stat().st_size / 1e6:.0f} MB, classes {again.classes_
 #
 # Replace each `...` and run the cell. `check` tries your function on small examples, and gives a hint if it is wrong.
 #
-# **1.** The hottest pixel is a harsh test. What share of a whole heat map lies inside the mask?
+# **1.** The hottest pixel is a harsh test. What share of a heat map's total lies inside the mask? `heat` and `mask` are
+# arrays of one shape, for one slice.
 
 
 # %% tags=["exercise"]
@@ -476,7 +492,8 @@ if check(accuracy_when_sure):
 
 
 # %% [markdown]
-# **3.** An *ensemble* averages the probabilities of two models. Return the position of its class for each slice.
+# **3.** An *ensemble* averages the probabilities of two models. `first` and `second` have a row of them for each slice.
+# Return, for each slice, the position of the class that the ensemble picks.
 
 
 # %% tags=["exercise"]
@@ -502,7 +519,8 @@ if check(ensemble):
 #
 # <details><summary>Why must a heat map be scored against random weights?</summary>
 #
-# Tumours are bright, and even an untrained filter responds to brightness. Only what exceeds the control was learnt.
+# Many tumours are bright, and even an untrained filter may respond to brightness. Only what exceeds the control was
+# learnt.
 #
 # </details>
 #

@@ -18,8 +18,9 @@
 #
 # <!-- colab 08_your_own_data -->
 #
-# A project seldom starts with a tidy array. It starts with a folder from Kaggle, or an export from a hospital. This
-# notebook takes such a folder through the whole course, and you can use it as the frame for your own project.
+# A project seldom starts with a tidy array. It starts with a folder from a data-sharing site such as Kaggle, or an
+# export from a hospital. This notebook takes such a folder through the whole course, and you can use it as the frame
+# for your own project.
 #
 # **By the end you can**
 #
@@ -32,9 +33,9 @@
 # `class` for the example folder. For 3,000 slices of your own, allow an hour.
 
 # %% [markdown]
-# Put the path of your data between the quotation marks. On Windows, write it as `r"C:\scans"`. Left empty, the notebook
-# makes a messy folder of phantoms to practise on. For real work use the profile `"class"`, since `"demo"` trains only
-# briefly, on small pictures.
+# Set `path`, below, to where your data are. On Windows, write it as `r"C:\scans"`. Left empty, the notebook makes a
+# messy folder of phantoms to practise on. For real work use the profile `"class"`, since `"demo"` trains only briefly,
+# on small pictures.
 
 # %% tags=["parameters"]
 profile = "demo"  # @param ["demo", "class", "paper"]
@@ -82,7 +83,8 @@ settings = lesson.settings
 # | NIfTI, the format of research, with one file for a whole volume | a manifest that names each volume and its mask | the manifest |
 # | Anything else | a *manifest*: a CSV or Excel table with the columns `image`, `label`, `patient` and perhaps `mask` | the manifest |
 #
-# A manifest is worth the trouble, since it is the only way to say that two pictures show one person. `docs/own-data.md` has the details.
+# A *volume* is a stack of slices, and a *header* is the notes that a file keeps beside its pixels. A manifest is worth
+# the trouble, since ordinary picture files do not say whose head they show. `docs/own-data.md` has the details.
 #
 # The example folder has the faults that real ones have. We know what they are, so we can see whether the audit finds them.
 
@@ -109,8 +111,8 @@ lesson.figure("gallery", plots.gallery(data), data)
 # %% [markdown]
 # ## The audit
 #
-# `btlib.audit` asks what a reviewer would ask. First, how much is there? The column `groups` counts what can be put on
-# one side of a split or the other, and it limits how exact any score can be.
+# `btlib.audit` asks what a reviewer would ask. First, how much is there? A *group* is what a split never divides: a
+# patient or, without IDs, a set of copies or a folder. The fewer the groups, the less exact any score can be.
 
 # %%
 audit = btlib.audit(data)
@@ -118,16 +120,16 @@ lesson.table("counts", audit.counts, data)
 lesson.table("findings", audit.findings(), data)
 
 # %% [markdown]
-# Row by row:
+# The second table lists the findings:
 #
 # - An *exact duplicate* has the same pixels as an earlier slice, whatever its file is called. A *near duplicate* looks
-#   the same as a thumbnail: it may be a resized copy, or the next slice of the same head.
+#   the same once both are shrunk to thumbnails: it may be a resized copy, or the next slice of the same head.
 # - *Conflicting labels* are copies of one picture in different classes. At least one of them is wrong.
 # - If the data came with a split of their own, the audit counts the test slices that its training part gives away.
 # - The last two rows use no pixels at all. If the size or the format of a file predicts its class, then the classes
 #   were collected in different ways. A network may learn that difference, and look as though it had learnt medicine.
 #
-# Each count has a table behind it that names the files.
+# Further tables name the files. Here are the first few duplicates, and the conflicts.
 
 # %%
 lesson.table("duplicates", audit.duplicates.head(8), data)
@@ -145,9 +147,9 @@ clean = data[~unusable.to_numpy()]
 print(f"Dropped {unusable.sum()} of {len(data)} slices.")
 
 # %% [markdown]
-# Near duplicates stay, since `load` has put them in one group. A shortcut cannot be cleaned away like this. Resizing
-# hides the size of a file, but not the blur or the grain that came with it. Collect the classes alike if you can, and
-# say so in your report if you cannot.
+# Near duplicates stay, since `load` has put them in one group. A shortcut, such as a class whose files are all smaller,
+# cannot be cleaned away like this. Resizing hides the size of a file, but not the blur or the grain that came with it.
+# Collect the classes alike if you can, and say so in your report if you cannot.
 #
 # ## A fair test
 #
@@ -197,8 +199,10 @@ lesson.figure("scores", plots.accuracies(results), clean)
 
 # %% [markdown]
 # If the figure says "patients unknown", only copies and folders could be kept together. One person's other slices may
-# still lie on both sides, and notebook 1 showed what that is worth. A nearest thumbnail that rivals the networks is the
-# warning sign, except under `demo`, where our network has hardly begun to learn. With unequal classes, read the balanced accuracy too.
+# still lie on both sides, and notebook 1 showed what that is worth. The `leak` below cannot count those, so it reads 0
+# even for the example, which does leak (exercise 1). A nearest thumbnail that rivals the networks is one warning sign,
+# except under `demo`, where our network has hardly begun to learn. With unequal classes, read the balanced accuracy
+# too.
 
 # %%
 scores = pd.DataFrame({name: result.summary() for name, result in results.items()}).T
@@ -218,7 +222,8 @@ model_file = btlib.save_model(fit_on_all(net, clean), lesson.outputs / "model.sa
 # %% [markdown]
 # `predict` does in Python what `btlib predict MODEL FILE...` does in a terminal. It reads files with the same code as
 # `load`, so new scans are prepared exactly as the training scans were. The example comes with a few new patients, whose
-# true class is in their file names. For your own data, set `new_files` to a file or folder of scans.
+# true class is in their file names. For your own data, set `new_files`, at the top of the next cell, to a file or
+# folder of scans.
 
 # %%
 from btlib.course.predict import predict
@@ -230,7 +235,8 @@ else:
     lesson.skip("predictions", f"No new files were given. The model to try some on is {model_file}")
 
 # %% [markdown]
-# These are a classroom model's guesses, and not for clinical use.
+# Each `p_` column is one class's probability. Under `demo`, expect mistakes. These are a classroom model's guesses, and
+# not for clinical use.
 #
 # ## The report
 #
@@ -252,7 +258,7 @@ print("Open this in a browser:", report)
 # Replace each `...` and run the cell. `check` tries your function on small examples, and gives a hint if it is wrong.
 #
 # **1.** The example's files are called like `Training/glioma/P017_3.png`, so their patients are not lost after all.
-# Return the ID.
+# Return the ID, which here is `"P017"`.
 
 
 # %% tags=["exercise"]
@@ -266,7 +272,8 @@ if check(patient_of) and not lesson.own_data:
 
 
 # %% [markdown]
-# **2.** What is the largest number of folds for which every fold can have a group of each class?
+# **2.** What is the largest number of folds for which every fold can have a group of each class? `labels` and `groups`
+# have an entry for each slice.
 
 
 # %% tags=["exercise"]
@@ -279,8 +286,8 @@ if check(most_folds):
 
 
 # %% [markdown]
-# **3.** Audit a supplied split. `parts` says in which part each slice lies. Return the groups that lie in more than
-# one, sorted.
+# **3.** Audit a supplied split. `groups` gives each slice's group, and `parts` its part, such as `"train"` or `"test"`.
+# Return a sorted list of the groups that lie in more than one part.
 
 
 # %% tags=["exercise"]
@@ -317,11 +324,12 @@ if check(groups_on_both_sides):
 #
 # ### Experiments
 #
-# 1. Test the nearest thumbnail on the split that came with `data`: `audit.slices["part"]` says which slice lies where.
-#    How does it compare with the fair folds, and which finding of the audit explains that?
+# 1. Test the nearest thumbnail on the split that came with `data`: `audit.slices["part"]` says which slice lies where,
+#    and `btlib.evaluate(model, data, [(train, test)])` takes their slice numbers. How does it compare with the fair
+#    folds, and which finding of the audit explains that?
 # 2. Write a manifest for the example folder, with the patient taken from each file's name. What changes in the audit?
-# 3. Run this notebook on `"sartaj"`, a popular Kaggle collection, as far as the audit. Would you trust a score on its
-#    test folder?
+# 3. Set `path = "sartaj"`, a popular Kaggle collection, and run this notebook as far as the audit. Would you trust a
+#    score on its test folder?
 # 4. Write three sentences for `notes`: what the model can do, what it was never tested on, and what you would collect
 #    next.
 
