@@ -18,8 +18,9 @@
 #
 # <!-- colab 01_data -->
 #
-# Papers that classify brain tumours from MRI often report about 98 % accuracy. Before we rebuild any of them, we
-# look at the pictures they learn from, and try a method so simple that it ought to fail.
+# Papers that classify brain tumours from magnetic resonance imaging (MRI) often report about 98 % accuracy. Each
+# *trains* a *model*, a rule learnt from labelled pictures, and *tests* it on other pictures. Before we rebuild any of
+# them, we look at the pictures they learn from, and try a method so simple that it ought to fail.
 #
 # **By the end you can**
 #
@@ -36,9 +37,10 @@
 # The *profile* decides the data and the amount of work. `"demo"` uses computer-drawn heads, called phantoms, and
 # needs no download. `"class"` uses every real slice. `"paper"` does too, and trains at the papers' full sizes.
 #
-# Every notebook starts with these two cells. In Colab, they install the course from `source`, or from a wheel or folder that
-# you have uploaded. If your lecturer gave you a `pack`, paste its address: it holds the scans and the finished training.
-# `drive` keeps your own finished work on Google Drive, since Colab forgets its files.
+# Every notebook starts with these two cells. In Colab, Google's notebook service, they install the course's library,
+# `btlib`, from the address in `source`, or from a folder or wheel (a `.whl` file) that you have uploaded. If your
+# lecturer gave you a `pack`, paste its address: it holds the scans and the finished training. `drive` keeps your own
+# finished work on Google Drive, since Colab forgets its files.
 
 # %% tags=["parameters"]
 profile = "demo"  # @param ["demo", "class", "paper"]
@@ -64,7 +66,8 @@ from btlib.course.start import set_up
 set_up(pack, drive)
 
 # %% [markdown]
-# `lesson` holds the profile's settings, loads its data, and saves our figures and tables.
+# `lesson` holds the profile's settings, loads its data, and saves our figures and tables. Under `demo` it follows each
+# table of results with the *committed run*: the same table from real scans, which comes with the course.
 
 # %%
 import matplotlib.pyplot as plt
@@ -82,9 +85,10 @@ lesson = Lesson("01", profile)
 # %% [markdown]
 # ## Three tumours
 #
-# The real scans are Jun Cheng's collection on Figshare (doi 10.6084/m9.figshare.1512427, CC BY 4.0), so we call
-# them "Figshare". An MRI scanner images the head as a stack of thin *slices*. Each slice here shows a tumour and
-# comes with a label, an ID for its patient, and a *mask*: an image that is true inside the tumour and false elsewhere.
+# The real scans are Jun Cheng's collection on Figshare (doi 10.6084/m9.figshare.1512427, CC BY 4.0), so we call them
+# "Figshare". An MRI scanner images the head as a stack of thin *slices*. Each slice here shows a tumour and comes with
+# a *label* (its *class*, the kind of tumour), an ID for its patient, and a *mask*: an image that is true inside the
+# tumour and false elsewhere.
 
 # %%
 data = lesson.load(size=lesson.settings.viewing_size)
@@ -92,9 +96,10 @@ print(data)
 print("images:", data.images.shape, data.images.dtype)
 
 # %% [markdown]
-# The scans are *contrast-enhanced T1* images. In a T1 image fat is bright, brain is grey, and fluid, bone and air are
-# dark. Before the scan the patient is injected with a contrast agent. Healthy brain keeps the agent inside its blood
-# vessels, while many tumours let it seep out, and so turn bright. Radiologists say that they *enhance*.
+# The scans are *contrast-enhanced T1* images. T1 is one of the scanner's settings, in which fat is bright, brain is
+# grey, and fluid, bone and air are dark. Before the scan the patient is injected with a contrast agent. Healthy brain
+# keeps the agent inside its blood vessels, while many tumours let it seep out, and so turn bright. Radiologists say
+# that they *enhance*.
 #
 # | Tumour | Grows from | Where to look | Typical appearance |
 # |---|---|---|---|
@@ -119,7 +124,7 @@ lesson.figure("classes", plots.gallery(data), data)
 # - **Coronal** slices are parallel to the face. You see both halves of the brain, with the neck or jaw below.
 # - **Sagittal** slices show the head in profile.
 #
-# Here are the slices of one patient, the one who has closest to twelve. Try to name each plane.
+# Here are all the slices of one patient. Try to name each plane.
 
 # %%
 names, slices_each = np.unique(data.groups, return_counts=True)
@@ -128,8 +133,8 @@ titles = [f"slice {number + 1}" for number in range(len(one_patient))]
 lesson.figure("one_patient", plots.slices(one_patient, titles), data)
 
 # %% [markdown]
-# Slices from one plane lie a few millimetres apart, and look almost the same. That observation is the key to this
-# whole course.
+# Neighbouring slices in one plane lie a few millimetres apart, and look almost the same. That observation is the key to
+# this whole course.
 #
 # ## How much data is there?
 #
@@ -144,7 +149,8 @@ lesson.table("counts", data.counts(), data)
 # one **group**. `data.groups` names what must never be divided between training and testing, and "patient" means such
 # a group from here on.
 #
-# Patients do not contribute equally, and tumours differ in size.
+# How many slices does a patient have, and how large is a tumour? Each curve gives the share of cases at or below a
+# value, so it crosses 0.5 at the median.
 
 # %%
 colours = plots.class_colours(data.classes)
@@ -156,15 +162,16 @@ for name in data.classes:
         right.ecdf(100 * members.masks.mean(axis=(1, 2)), color=colours[name])
 left.set(xlabel="slices of one patient", ylabel="share of patients with at most this")
 right.set(xlabel="tumour area (% of the slice)", ylabel="share of slices with at most this")
+left.set_xlim(left=0)
 left.legend()
 if data.masks is None:
     right.text(0.5, 0.5, "These data have no masks.", ha="center")
 lesson.figure("sizes", figure, data)
 
 # %% [markdown]
-# Every phantom patient has the same number of slices; real ones vary a lot. In both, the tumour is a small part of
-# the picture. Nearly all the pixels that a model sees describe something else: this person's skull, this person's
-# posture, this day's scanner settings.
+# Every phantom patient has the same number of slices, so those curves coincide; real patients vary a lot. In both, the
+# tumour is a small part of the picture. Nearly all the pixels that a model sees describe something else: this person's
+# skull, this person's posture, this day's scanner settings.
 #
 # ## Intensities and preprocessing
 #
@@ -188,7 +195,7 @@ image = one_patient.images[0].astype(float)
 scanners = {"as loaded": image, "another scanner": 2.5 * image + 40}
 
 # %% [markdown]
-# The histograms count pixels. The tall peak at the dark end is the air around the head.
+# The histograms count pixels, on a logarithmic scale. The tall peak at the dark end is the air around the head.
 
 # %%
 figure, (before, after) = plt.subplots(1, 2, figsize=(11, 3.8))
@@ -219,9 +226,10 @@ lesson.figure("resolutions", figure, data)
 # %% [markdown]
 # ## A classifier that knows no medicine
 #
-# At 32 pixels nobody could make a diagnosis. So let us try. The *nearest neighbour* rule stores every training
-# slice as a standardised thumbnail of that size. Given a new one, it finds the stored thumbnail whose pixels differ
-# least, and copies its label. That is all: it has no idea what a tumour is. A *pipeline* runs the two steps as one model.
+# At 32 pixels a doctor would have little to go on. Let us try anyway. The *nearest neighbour* rule stores every
+# training slice as a standardised thumbnail of that size. Given a new one, it finds the stored thumbnail whose pixels
+# differ least, and copies its label. That is all: it has no idea what a tumour is. A *pipeline*, from the scikit-learn
+# library, runs the two steps as one model.
 
 # %%
 from sklearn.neighbors import KNeighborsClassifier
@@ -232,10 +240,10 @@ from btlib.features import Thumbnails
 neighbour = make_pipeline(Thumbnails(size=32), KNeighborsClassifier(n_neighbors=1))
 
 # %% [markdown]
-# We score it as most papers do, by five-fold *cross-validation*: shuffle the slices, deal them into five parts
-# called *folds*, and test on each fold after training on the other four. "Stratified" means that every fold gets
-# the same mix of classes. *Accuracy* is the share of slices labelled correctly; the score to beat is that of always
-# answering the largest class.
+# We score it as most papers do, by five-fold *cross-validation*: shuffle the slices, deal them into five parts called
+# *folds*, and test on each fold after training on the other four. "Stratified" means that every fold gets the same mix
+# of classes, and `random_state` is a *seed*, which makes the shuffle repeatable. *Accuracy* is the share of slices
+# labelled correctly; the score to beat is that of always answering the largest class.
 
 # %%
 from sklearn.model_selection import StratifiedKFold
@@ -247,8 +255,8 @@ print(f"Always the largest class: {largest_class:.1%}")
 print(f"Nearest thumbnail:        {by_slice.accuracy:.1%}")
 
 # %% [markdown]
-# That is within reach of the published deep networks, from a method that cannot see the tumour properly. A result
-# this good calls for suspicion. Which stored slices is it copying from?
+# That rivals the published scores, from a method that cannot see the tumour properly. A result this good calls for
+# suspicion. Which stored slices is it copying from?
 
 # %%
 train, test = next(slice_folds.split(data.images, data.labels))
@@ -274,8 +282,8 @@ lesson.figure("neighbours", plots.slices(pairs, titles, outline=False), data)
 #
 # ## The repair: split by patient
 #
-# Deal out whole patients instead of slices. scikit-learn has a splitter for that, which takes the groups as a third
-# argument.
+# Deal out whole patients instead of slices. scikit-learn has a splitter for that. `folds` hands it the groups, and
+# returns a (train, test) pair of slice numbers for each fold.
 
 # %%
 from sklearn.model_selection import StratifiedGroupKFold
@@ -297,10 +305,12 @@ print(by_patient)
 
 # %% [markdown]
 # The *interval* says how much the score depends on which patients happened to be in the collection. It comes from
-# drawing patients at random, with replacement, many times over, and scoring each draw. Drawing slices instead would
-# give an interval that is too narrow, for the same reason that splitting by slice gives a score that is too high.
+# drawing patients at random, with replacement, many times over, and scoring each draw: the middle 95 % of those scores
+# lie inside it. Drawing slices instead would give an interval that is too narrow, for the same reason that splitting by
+# slice gives a score that is too high.
 #
-# Browse the slices, each with its mask and the answer that it got. Do a patient's slices go wrong together?
+# Browse the slices with the slider. Each has its patient, its true label and the model's answer. Do a patient's slices
+# go wrong together?
 
 
 # %%
@@ -325,7 +335,8 @@ swapped = pd.Series(np.random.default_rng(0).permutation(diagnoses.to_numpy()), 
 nonsense = data.relabel(swapped[data.groups])
 
 # %% [markdown]
-# We evaluate the same model on both splits again, and put all four results side by side.
+# We evaluate the same model on both splits again, and put all four results side by side. Here and later, a red diamond
+# marks a score with a leak, and a blue dot one without.
 
 # %%
 results = {
@@ -347,18 +358,18 @@ lesson.record("nearest thumbnail", {"fresh by slice": by_slice, "by patient": by
 
 # %% [markdown]
 # By slice, the model "diagnoses" labels that we made up, almost as well as the true ones. By patient its balanced
-# accuracy falls to about a third, which is guessing. So a high score by slice does not show that a model has learnt
-# anything about tumours.
+# accuracy falls to about a third, which is guessing. (Scattered guesses can score below the dotted line.) So a high
+# score by slice does not show that a model has learnt anything about tumours.
 #
-# With true labels, the patient split stays well above guessing. Thumbnails do hold real information, such as which
-# part of the head was imaged. *That* score is the baseline which a network has to beat.
+# With true labels, the patient split stays well above guessing. Thumbnails do hold real information, such as which part
+# of the head was imaged. *That* score is the baseline which a cleverer model has to beat.
 #
 # ## The publisher's folds
 #
 # Figshare comes with five official folds, which keep each patient ID whole. They do divide some of the lettered
-# families of IDs, so by our stricter grouping they have a leak. The score hardly moves, though: the leak counts
-# chances to cheat, not points gained. Use `split="official"` to compare with papers that use these folds, and the
-# default for your own conclusions.
+# families of IDs, so by our stricter grouping they have a leak. The thumbnails' score hardly moves, though: the leak
+# counts chances to cheat, not points gained. Use `split="official"` to compare with papers that use these folds, and
+# the default for your own conclusions. The phantoms have no such folds.
 
 # %%
 if data.folds is None:
@@ -384,8 +395,8 @@ if check(stretch):
 
 
 # %% [markdown]
-# **2.** Measure the leak yourself. `train` and `test` are slice numbers. What share of the test slices belongs to a
-# patient who also has a slice in training?
+# **2.** Measure the leak yourself. `groups` holds each slice's patient, and `train` and `test` are arrays of slice
+# numbers. What share of the test slices belongs to a patient who also has a slice in training?
 
 
 # %% tags=["exercise"]
@@ -399,7 +410,7 @@ if check(leak):
 
 
 # %% [markdown]
-# **3.** Compute the balanced accuracy from two arrays of class names.
+# **3.** Compute the balanced accuracy from two arrays of class names: the true ones and the model's answers.
 
 
 # %% tags=["exercise"]

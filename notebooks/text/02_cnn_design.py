@@ -19,13 +19,14 @@
 # <!-- colab 02_cnn_design -->
 #
 # Notebook 1 compared whole pictures, pixel by pixel. A *convolutional neural network* (CNN) instead learns small
-# patterns, and looks for them everywhere. We build one from the ground up, and then train four from the literature.
+# patterns, and looks for them everywhere. It is a stack of *layers*, each working on the output of the last. We build
+# one from the ground up, and then train four from the literature.
 #
 # **By the end you can**
 #
 # - compute a convolution by hand, and predict a layer's output size, parameters and cost;
 # - write a network and a compiled training step in Flax;
-# - read learning curves, confusion matrices, ROC curves and activation maps;
+# - read learning curves, confusion matrices, ROC curves and feature maps;
 # - measure how much each network loses on unseen patients.
 #
 # **You need** notebook 1, and no knowledge of JAX. **Run time** on two CPU cores: one or two minutes under `demo`, and
@@ -75,7 +76,7 @@ settings = lesson.settings
 # ## One convolution, by hand
 #
 # A *kernel* is a small grid of numbers. Lay it over a window of the image, multiply matching cells, and add up the
-# products: that is one output value. Then slide it along by `stride` pixels and repeat.
+# products: that is one output value. Then slide it along by `stride` pixels and repeat. That is a *convolution*.
 
 
 # %%
@@ -86,9 +87,10 @@ def convolve(image, kernel, stride=1):
 
 
 # %% [markdown]
-# This kernel subtracts the left of its window from the right, so it responds to vertical edges. A network follows
-# each convolution with an *activation*, usually the ReLU, which sets negative values to zero. Without one, a stack of
-# convolutions could do no more than a single large one. A *max pool* then keeps the largest value of every 2x2 window.
+# The kernel below subtracts the left of its window from the right, so it responds to vertical edges. A network follows
+# each convolution with an *activation*, usually the *ReLU* (rectified linear unit), which sets negative values to zero.
+# Without one, a stack of convolutions could do no more than a single large one. A *max pool* then cuts the image into
+# 2x2 windows, and keeps the largest value of each.
 
 # %%
 scans = lesson.load(size=64)
@@ -135,18 +137,23 @@ explore(playground, kernel=list(kernels), stride=range(1, 5))
 # %% [markdown]
 # ## Four numbers for every layer
 #
-# A real layer has many kernels, called *filters*, and nobody chooses their numbers: they are learnt. Each filter
-# reads all the maps that come in, its *channels*, and writes one. *Padding* adds a border of zeros first.
+# A real layer has many kernels, called *filters*, and nobody chooses their numbers: they are learnt. Each filter reads
+# all the maps that come in, its *channels*, and writes one. *Padding* adds a border of zeros first. Below, "kernel" is
+# the kernel's side.
 #
 # - **Output side** = (input side + 2 x padding - kernel) // stride + 1.
-# - **Parameters** or *weights*, the numbers to learn = (kernel x kernel x channels + 1) x filters. The 1 is a *bias*, added to every output.
+# - **Parameters** or *weights*, the numbers to learn = (kernel x kernel x channels + 1) x filters. The 1 is the
+#   filter's *bias*, added to each of its outputs.
 # - **Multiply-adds**, the work for one image = kernel x kernel x channels x filters x output side x output side.
-# - **Receptive field** = the width, in input pixels, that one output value can see. Each layer adds (kernel - 1) times
-#   the product of all earlier strides, so pools make it grow quickly.
+# - **Receptive field** = the width, in input pixels, that one output value can see. It starts at 1, and each layer adds
+#   (kernel - 1) times the product of all earlier strides. A pool has kernel 2 and stride 2, so pools make it grow
+#   quickly.
 #
 # At the end the maps are *flattened* into one long vector. *Dense* layers, in which every output depends on every
-# input, turn that into one score for each class. Here is the 12-layer CNN, one of today's four. Check its first row
-# against the formulas.
+# input, turn that into one score for each class. A dense layer has (inputs + 1) x outputs parameters.
+#
+# Here is the 12-layer CNN, one of our four, with outputs given as height x width x channels. Check its first row
+# against the formulas: it reads one channel of 128 pixels, with stride 1 and no padding.
 
 # %%
 from btlib.models import build
@@ -164,10 +171,10 @@ lesson.figure("diagram", plots.diagram(cnn12))
 # %% [markdown]
 # ## Your own network in Flax
 #
-# JAX is NumPy with two additions: it can differentiate a function, and compile it. Flax adds layers that hold their
-# own parameters. A network is a class that makes its layers in `__init__` and applies them in `__call__`. `rngs`
-# supplies the random numbers for the starting weights. `Conv(1, 8, (3, 3))` reads 1 channel and has 8 filters, and
-# `Linear` is a dense layer.
+# JAX is NumPy with two additions: it can differentiate a function, and *compile* it into fast machine code. Flax adds
+# layers that hold their own parameters. A network is a class that makes its layers in `__init__` and applies them in
+# `__call__`. `rngs` supplies the random numbers for the starting weights. `Conv(1, 8, (3, 3))` reads 1 channel and has
+# 8 filters, and `Linear` is a dense layer.
 
 # %%
 import jax
@@ -187,13 +194,14 @@ class MyCNN(nnx.Module):
 
 
 # %% [markdown]
-# The class scores are called *logits*; the *softmax* function turns them into probabilities. The *loss* is the
-# cross-entropy: minus the logarithm of the probability given to the true class. A training *step* computes the loss
-# on a small *batch* of slices, finds its *gradient* (how it changes with each parameter), and lets an *optimiser* move
-# the parameters a little way downhill. The *learning rate* says how far.
+# The class scores are called *logits*; the *softmax* function turns them into probabilities, by dividing `exp(logits)`
+# by its sum. The *loss* measures how wrong they are. Ours is the *cross-entropy*: minus the natural logarithm of the
+# probability given to the true class. A training *step* computes the loss on a small *batch* of slices, finds its
+# *gradient* (how it changes with each parameter), and lets an *optimiser* move the parameters a little way downhill.
+# The *learning rate* says how far.
 #
 # `value_and_grad(f)` makes a new function, which returns both the value of `f` and its gradient. The Optax library
-# supplies losses, and optimisers such as Adam.
+# supplies losses, and optimisers such as *Adam*, which adapts the size of each parameter's moves.
 
 # %%
 import optax
@@ -254,8 +262,8 @@ btlib.evaluate(mine, small)
 #
 # The 12-layer CNN comes from a paper whose title and authors we could not establish. It reports on Figshare. Irmak
 # (2021, doi 10.1007/s40998-021-00426-9) designs a network for each of three questions. That paper's own collections are
-# not freely available, so we ask the questions of the nearest public data, two collections known as LGG and Sartaj.
-# A glioma's *grade*, here from II to IV, says how aggressive it is.
+# not freely available, so we ask the questions of the nearest public data, two collections known as LGG (for
+# lower-grade glioma) and Sartaj. A glioma's *grade*, here from II to IV, says how aggressive it is.
 #
 # | Network | Question | Real data | Missing from it |
 # |---|---|---|---|
@@ -264,8 +272,8 @@ btlib.evaluate(mine, small)
 # | `irmak_grade` | How aggressive a glioma? | LGG: grade II against III | **grade IV** |
 # | `cnn12` | Which of three kinds? | Figshare | |
 #
-# The phantoms have all of Irmak's classes and grades. Diffuse gliomas of every grade grow into the brain around
-# them, so grade II does not mean harmless.
+# The phantoms have all of Irmak's classes and grades. Gliomas of all these grades grow into the brain around them, so
+# grade II does not mean harmless.
 
 # %%
 from btlib.data.tasks import TaskUnavailable
@@ -283,8 +291,9 @@ for name, task in tasks.items():
         print(f"{name}: {datasets[name]}")
 
 # %% [markdown]
-# Irmak's networks begin with large, strided filters, followed by *response normalisation*, which damps each channel
-# where its neighbours respond strongly. The deepest halves its maps so often that small slices run out of pixels:
+# Irmak's networks begin with large filters at stride 4, followed by *response normalisation*, which damps each channel
+# where neighbouring channels respond strongly. Later convolutions are padded, so a map can grow. Still, the network
+# with most layers halves its maps so often that small slices run out of pixels:
 
 # %%
 from btlib.models import InputTooSmall
@@ -302,9 +311,10 @@ except InputTooSmall as error:
 # ## Training them
 #
 # Irmak splits the slices 60:20:20 into training, *validation* and test sets, with equal classes in the test set, and
-# also reports five folds. Validation slices are not learnt from; we score them after each epoch to watch progress.
-# The 12-layer paper averages five random 80:20 splits. We run each protocol by slice, as published, and by patient.
-# By patient, the five folds serve as the five 80:20 splits. The smaller profiles skip some of Irmak's five-fold runs.
+# also reports five folds. Validation slices are not learnt from; we score them after each epoch to watch progress. The
+# 12-layer paper averages five random 80:20 splits. We call such a plan for training and testing a *protocol*, and run
+# each by slice, as published, and by patient. By patient, the five folds serve as the five 80:20 splits. The smaller
+# profiles skip some of Irmak's five-fold runs.
 
 # %%
 from btlib.evaluation import folds, holdout
@@ -343,8 +353,8 @@ for name, data in datasets.items():
                 fair.setdefault(name, result)  # the later figures show each network's first protocol
 
 # %% [markdown]
-# Only `paper` matches the papers' image sizes and epochs, and Irmak's claims come from other data. Compare our rows with
-# each other.
+# Only `paper` matches the papers' image sizes and epochs, and Irmak's claims come from other data. So compare our rows
+# with each other, not with `claimed`, the paper's accuracy. `AUC` is explained below.
 
 # %%
 claims = {"irmak_detect": 0.9933, "irmak_type": 0.9266, "irmak_grade": 0.9814, "cnn12": 0.9868}
@@ -371,30 +381,32 @@ for name, data in datasets.items():
 
 # %% [markdown]
 # Look hardest at the grade rows. A grade belongs to a patient, and is decided under a microscope. By slice, the network
-# need only recognise the patient. On the real scans, little or nothing beyond a coin toss remains once patients are kept
-# apart. (Phantom grades are drawn to differ visibly.) In LGG, detection gains less from the leak,
-# because there one patient has slices both with and without tumour.
+# need only recognise the patient. On the real scans, little or nothing beyond a coin toss remains once patients are
+# kept apart. (Phantom grades are drawn to differ visibly, and `demo` trains `irmak_type` too briefly to learn much.) In
+# LGG, detection gains less from the leak, because there one patient has slices both with and without tumour.
 #
 # ## What the papers draw
 #
-# From here on we show the splits that keep groups together. First the *learning curves*. When training accuracy keeps
-# rising and validation accuracy does not, the network is memorising its training patients: it *overfits*. The
-# 12-layer protocol has no validation set.
+# From here on we show the splits that keep groups together. First the *learning curves*: accuracy and loss, epoch by
+# epoch. When training accuracy keeps rising and validation accuracy does not, the network is memorising its training
+# patients: it *overfits*. The 12-layer protocol has no validation set, and draws a line for each of its splits.
 
 # %%
 lesson.figure("curves", plots.curves(fair), *datasets.values())
 
 # %% [markdown]
-# A *confusion matrix* counts each pair of true and predicted class, with the right answers on its diagonal.
+# A *confusion matrix* counts each pair of true and predicted class, with the right answers on its diagonal. The shade
+# is a cell's share of its row.
 
 # %%
 lesson.figure("confusion", plots.confusions(fair, columns=2), *datasets.values())
 
 # %% [markdown]
-# The per-class table takes each class in turn as "positive", and counts true and false positives and negatives (TP,
-# FP, TN, FN). *Sensitivity* is the share of the class that was found, and *specificity* the share of the other slices
-# that were not mistaken for it. *Precision* is how often that answer was right. *F1* is the harmonic mean of precision
-# and sensitivity.
+# The per-class table takes each class in turn as "positive", and counts its slices that were found (true positives, TP)
+# or missed (false negatives, FN), and the other slices that were mistaken for it (FP) or not (TN). *Sensitivity* is the
+# share of the class that was found, and *specificity* the share of the other slices that were not mistaken for it.
+# *Precision* is how often that answer was right, or NaN if it was never given. *F1* combines precision and sensitivity,
+# as 2 TP / (2 TP + FP + FN).
 
 # %%
 per_class = pd.concat({name: result.per_class for name, result in fair.items()}, names=["network"])
@@ -402,7 +414,9 @@ lesson.table("per_class", per_class, *datasets.values())
 
 # %% [markdown]
 # We could answer "glioma" at a lower probability, and find more gliomas at the price of more false alarms. The *ROC
-# curve* traces that trade over every threshold. The area under it, the *AUC*, is 1 for a perfect ranking and 0.5 for guessing.
+# curve* traces that trade over every threshold, with the share found upwards and the share of false alarms across. The
+# area under it, the *AUC*, is 1 for a perfect ranking and 0.5 for guessing, the dotted line. Tables give its mean over
+# the classes.
 
 # %%
 lesson.figure("roc", plots.rocs(fair), *datasets.values())
@@ -410,8 +424,8 @@ lesson.figure("roc", plots.rocs(fair), *datasets.values())
 # %% [markdown]
 # ## Inside a network
 #
-# We pass one test slice through one network, and show the map that each filter of its first convolution
-# produces. Set `name` to look inside another.
+# We pass one test slice through one network, and show the map that each filter of its first convolution produces. White
+# is a strong response. Set `name` to look inside another.
 
 # %%
 name = list(fair)[-1]
@@ -447,7 +461,8 @@ lesson.figure("strongest", figure, data)
 # Such a picture proves little. Any filter that likes brightness lights up on a bright tumour, even before training,
 # and a strong response need not affect the answer.
 #
-# Last, some test slices with the network's answers. They are drawn at random, not chosen to look good.
+# Last, some test slices, each with the network's answer and its probability for it. They are drawn at random, not
+# chosen to look good.
 
 # %%
 shown = tested.sample(min(12, len(tested)), random_state=0)
@@ -475,7 +490,7 @@ if check(output_side):
 
 
 # %% [markdown]
-# **2.** How many parameters has a convolution layer?
+# **2.** How many parameters has a convolution layer? `kernel` is the side of its square kernel.
 
 
 # %% tags=["exercise"]
@@ -506,7 +521,7 @@ if check(cross_entropy):
 #
 # Answer each before you open it.
 #
-# <details><summary>Why does the first dense layer grow with the image, when the convolutions do not?</summary>
+# <details><summary>Why does a larger image add parameters to the first dense layer, but to no convolution?</summary>
 #
 # A convolution uses the same weights at every place. A dense layer has a separate weight for each value of the
 # flattened maps.
@@ -531,8 +546,10 @@ if check(cross_entropy):
 # 1. Add a kernel for diagonal edges to the playground. What must its numbers add up to, and why?
 # 2. Work out the 12-layer CNN's parameter count at 64 pixels on paper, then check with `build(...).table()`. Which
 #    layer changed?
-# 3. Add a third convolution to `MyCNN`, and evaluate it by patient. Is the change larger than the interval?
-# 4. Call the compiled step with 31 slices instead of 32, and time it twice. Explain both times.
+# 3. Add a third convolution to `MyCNN`, and evaluate it by patient. Mind the dense layer's input size. Does the score
+#    change by more than its interval?
+# 4. `step` is still the compiled step. Call it with `images[:31]` and `labels[:31]`, and time it twice. Explain both
+#    times.
 
 # %% [markdown]
 # ## Summary

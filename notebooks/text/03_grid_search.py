@@ -18,9 +18,9 @@
 #
 # <!-- colab 03_grid_search -->
 #
-# Training sets a network's weights, but somebody must choose its depth, its kernel size and its learning rate. These
-# are *hyperparameters*. Irmak (2021, doi 10.1007/s40998-021-00426-9) chooses them by *grid search*: list some values
-# for each, try every combination, and keep the best.
+# Training sets a network's weights, but somebody must choose its number of layers, its kernel size and its learning
+# rate. These are *hyperparameters*. Irmak (2021, doi 10.1007/s40998-021-00426-9) chooses them by *grid search*: list
+# some values for each, try every combination, and keep the best.
 #
 # **By the end you can**
 #
@@ -78,8 +78,7 @@ settings = lesson.settings
 #
 # Choosing is a kind of learning. If test scores help to pick the winner, its test score is no longer a fair one. So we
 # set a fifth of the patients aside before anything else, and hand only the rest, the *development* set, to the search.
-# It cross-validates
-# within them, and we call the scores it sees *validation* scores.
+# It cross-validates by patient within that set, and we call the scores it sees *validation* scores.
 
 # %%
 from btlib.evaluation import holdout
@@ -93,9 +92,9 @@ print(f"Locked away: {len(test)} slices in {len(set(data.groups[test]))} groups.
 # %% [markdown]
 # ## Why two stages?
 #
-# Irmak varies five things about the architecture and four about training. Each is an *axis* of the grid, and each
-# combination is a *point*. The paper states the axes and their lengths; the values are reconstructed. Smaller profiles
-# use the subsets shown here.
+# Irmak varies five things about the *architecture*, the network's layers, and four about training. Each is an *axis* of
+# the grid, and each combination is a *point*. The paper states the axes and their lengths; the values are
+# reconstructed. Smaller profiles use the subsets shown here, and fewer folds. Each stage below explains its axes.
 
 # %%
 from btlib.course.profiles import settings_for
@@ -108,7 +107,8 @@ axes = {
 lesson.table("grids", pd.DataFrame(axes).map(lambda values: ", ".join(map(str, values))))
 
 # %% [markdown]
-# The number of points is the product of the axes' lengths, and each point takes one fit for each fold.
+# The number of points is the product of the axes' lengths, and each point takes one *fit*, or training run, for each
+# fold.
 
 # %%
 architectures, trainings = len(ParameterGrid(full.architecture_grid)), len(ParameterGrid(full.training_grid))
@@ -121,13 +121,15 @@ print(f"In two stages: ({architectures:,} + {trainings}) points x 5 folds = {(ar
 # a deep network can lose the first stage only because it learns slowly.
 #
 # The published networks cannot have come straight out of this grid. A point has one filter count and at most four
-# blocks, yet they use 128 filters and then 96, and one has six blocks. Some design by hand must have followed.
+# *blocks*, each a convolution, an activation and a max pool. Yet they use 128 filters and then 96, and one has six
+# blocks. Some design by hand must have followed.
 #
 # ## Stage 1: the architecture
 #
-# `GridNetwork` builds a network from a point. A *block* is a convolution, an activation and a max pool. ELU, SELU and
-# leaky ReLU are relatives of the ReLU that let some negative signal through. We train as Irmak does, by *stochastic
-# gradient descent* (SGD), the plainest optimiser. Its settings stay fixed until stage 2.
+# `GridNetwork` builds a network from a point. `dense_layers` includes the last one, which gives the class scores. ELU,
+# SELU and leaky ReLU are relatives of the ReLU that let some negative signal through. We train as Irmak does, by
+# *stochastic gradient descent* (SGD), the plainest optimiser, which steps straight down each batch's gradient. Its
+# settings stay fixed until stage 2.
 
 # %%
 from btlib.models import GridNetwork
@@ -138,7 +140,7 @@ if profile == "paper":
     lesson.estimate(net, development, fits=5 * (2.25 * architectures + 1.25 * trainings))
 
 # %% [markdown]
-# In essence, a grid search is this loop:
+# In essence, a grid search is this loop, in which `clone` makes an untrained copy:
 #
 # ```python
 # for point in ParameterGrid(grid):
@@ -170,16 +172,18 @@ lesson.table("architecture_trials", stage_1.trials, data, show=False)
 lesson.table("architecture_leaders", leaders(stage_1, shape_axes), data)
 
 # %% [markdown]
-# A ranking of single points is mostly noise at the top. Averages are steadier. A *heat map* shows two axes at once,
-# averaged over the others, and reveals whether the best value of one depends on the other.
+# Gaps within a standard error may well be noise. Averages are steadier. A *heat map* shows two axes at once, averaged
+# over the others, and reveals whether the best value of one depends on the other. (Under `demo` some axes have a single
+# value.)
 
 # %%
 pairs = [("blocks", "kernel"), ("blocks", "dense_layers"), ("filters", "activation")]
 lesson.figure("architecture_heat_maps", plots.heat_maps(stage_1.trials, pairs), data)
 
 # %% [markdown]
-# And here is each axis alone. A steep line marks an axis that is worth searching more finely. A flat one could be
-# dropped from the grid.
+# And here is each axis alone, with a small dot for each trial and a line through the means. A steep line marks an axis
+# that is worth searching more finely. A flat one could be dropped from the grid, unless its effect depends on another
+# axis.
 
 # %%
 lesson.figure("architecture_effects", plots.effects(stage_1.trials, shape_axes), data)
@@ -201,6 +205,8 @@ lesson.table("training_trials", stage_2.trials, data, show=False)
 lesson.table("training_leaders", leaders(stage_2, training_axes), data)
 
 # %% [markdown]
+# Stage 2's best score can fall short of stage 1's, whose training settings are not a point of this grid.
+#
 # Three of these axes pull the same lever. The distance travelled in an epoch grows roughly as
 # `learning_rate / (1 - momentum) / batch_size`, so more of one can make up for less of another.
 
@@ -236,8 +242,8 @@ print(final)
 # does not carry over to new patients. This is the *winner's curse*: on average, the best validation score is too high.
 #
 # One test score cannot show that reliably. Its interval is wide, and the final network had more patients to learn from,
-# which pushes the other way. But the trials hold a cleaner view. Pick the winner on one fold alone, and see how far it
-# leads the average point there. Then see how much of its lead is left on the other folds.
+# so it may well beat the validation score. But the trials hold a cleaner view. Pick the winner on one fold alone, and
+# see how far it leads the average point there. Then see how much of its lead is left on the other folds.
 
 
 # %%
@@ -251,8 +257,9 @@ def leads(search):
 
 
 # %% [markdown]
-# The table is in percentage points. The first column can never be below the second, and the difference is the luck.
-# The second is what the choice was really worth, and it can even be negative.
+# The table is in percentage points. The first column can never be below the second, and the difference is the luck,
+# which vanishes if one point wins on every fold. The second is what the choice was really worth, and it can even be
+# negative.
 
 # %%
 curse = pd.DataFrame({"architecture": leads(stage_1), "training": leads(stage_2)}).T
@@ -337,8 +344,8 @@ lesson.table("halving", pd.DataFrame({name: compare(*pair) for name, pair in hal
 # Halving has a bias of its own: it favours fast starters, and may drop a slow learner that would have won. It also
 # saves no compilation, which is much of the waiting when networks are as small as these.
 #
-# Here, finally, is the searched network beside its validation score, and beside the score that a search by slice would
-# have advertised for its own favourite architecture.
+# Here, finally, is the winner's test score beside its validation score, and beside the score that a search by slice
+# would have advertised for its own favourite architecture.
 
 # %%
 outcome = {
@@ -370,8 +377,8 @@ if check(count_fits):
 
 
 # %% [markdown]
-# **2.** Which points might be as good as the winner? Return the positions, in order, of those within one standard error
-# of the best.
+# **2.** Which points might be as good as the winner? `accuracies` is an array. Return the positions, in increasing
+# order, of those within `standard_error` of the best.
 
 
 # %% tags=["exercise"]
@@ -425,7 +432,8 @@ if check(halving_epochs):
 #
 # 1. Draw eight points at random from `stage_2.trials`, many times over. How far is the best of eight from the best of
 #    all?
-# 2. Is the best learning rate at the edge of the grid? If so, extend the axis. Only the new points will be trained.
+# 2. Is the best learning rate at the edge of the grid? If so, extend `settings.training_grid["learning_rate"]` and run
+#    stage 2 again. Only the new points will be trained.
 # 3. Set `task = "grade"`. Before you run it, predict the scatter of scores by slice against scores by patient.
 # 4. Suppose that the test score disappoints you, so you widen the grid, search again and test again. What has happened
 #    to the test set?
@@ -434,11 +442,12 @@ if check(halving_epochs):
 # ## Summary
 #
 # - Lock the test patients away first, search by patient within the rest, and look at the test score once.
-# - The leaders usually lie within a standard error of each other. Trust trends along an axis more than the ranking.
+# - The leaders often lie within a standard error of each other. Trust trends along an axis more than the ranking.
 # - The best validation score is partly luck. Report the test score, with its interval.
 # - Successive halving spends epochs where they might matter.
 #
-# The full search outgrows one machine. `docs/search.md` shows how the same calls run on a Dask cluster.
+# The full search outgrows one machine. `docs/search.md` shows how the same calls run on a cluster of machines, through
+# the Dask library.
 #
 # ## Further reading
 #

@@ -71,8 +71,8 @@ from btlib.course.lesson import Lesson
 from btlib.evaluation import Result, folds
 
 # %% [markdown]
-# The paper trains on slices of 256 pixels. The smaller profiles shrink them, so expect lower scores than the paper's
-# and look at the differences between protocols.
+# The paper trains on slices of 256 pixels. The smaller profiles shrink them, and `demo` uses phantoms, so do not expect
+# the paper's scores. Look at the differences between protocols.
 
 # %%
 lesson = Lesson("04", profile)
@@ -83,10 +83,10 @@ data
 # %% [markdown]
 # ## The network
 #
-# A convolution computes each output value from a `kernel` x `kernel` window of every input channel. Its cost, in
-# multiplications that are each followed by an addition, is the product of five numbers. A 1x1 convolution has a
-# window of one pixel: all it does is mix channels. It is cheap, and if it mixes 32 channels down to 10, the 3x3
-# convolution after it has less to read. This is the paper's own example:
+# A convolution computes each output value from a `kernel` x `kernel` window of every input channel. We count its cost
+# in multiply-adds, as in notebook 2. A 1x1 convolution has a window of one pixel: all it does is mix channels. It is
+# cheap, and if it mixes 32 channels down to 10, the 3x3 convolution after it has less to read. This is the paper's own
+# example:
 
 
 # %%
@@ -99,9 +99,10 @@ squeezed = multiply_adds(1, 32, 10, side=254) + multiply_adds(3, 10, 32, side=25
 print(f"3x3 alone: {direct:,}.  1x1, then 3x3: {squeezed:,}.  That is {direct / squeezed:.1f} times less.")
 
 # %% [markdown]
-# BTC-fCNN has three blocks of a 3x3 convolution, a 1x1 convolution and an average pool, with another 1x1 between
-# blocks. Each convolution is followed by a ReLU, which sets negative values to zero. The paper's parameter count
-# fixes these layers, though their order is our inference.
+# BTC-fCNN has three blocks of a 3x3 convolution, a 1x1 convolution and an *average pool*, which keeps the mean of each
+# 2x2 window. Another 1x1 lies between blocks. `Conv(32, 3)` has 32 filters of 3x3 and ends in a ReLU; unlike
+# `nnx.Conv`, it works out its input channels itself. The paper's parameter count fixes these layers, though their order
+# is our inference.
 
 # %%
 from flax import nnx
@@ -116,8 +117,7 @@ def btc_fcnn(size, n_classes, rngs):
 
 
 # %% [markdown]
-# At the paper's size it should have 583,613 parameters. The *receptive field* is the width, in input pixels, of the
-# patch that one output value depends on.
+# At the paper's size it should have 583,613 parameters.
 
 # %%
 layers = btc_fcnn(size=256, n_classes=3, rngs=nnx.Rngs(0)).table()
@@ -127,10 +127,10 @@ print(f"{layers['parameters'].sum():,} parameters, {layers['multiply-adds'].sum(
 # %% [markdown]
 # The convolutions do nearly all the arithmetic, and the first dense layer holds nearly all the parameters.
 #
-# The library knows the same network as `"btc_fcnn"`, along with the paper's training settings. One is *early
-# stopping*: some training slices are set aside for *validation*, training ends once the loss on them has stopped
-# falling, and the best epoch's weights are kept. Test slices play no part in it. The paper does not mention patients
-# when it splits, so for its protocols we draw the validation slices by slice too.
+# The library knows the same network as `"btc_fcnn"`, along with its training settings, or *recipe*. One is *early
+# stopping*: some training slices are set aside for *validation*, training ends once the loss on them has not fallen for
+# `patience` epochs, and the best epoch's weights are kept. Test slices play no part in it. The paper does not mention
+# patients when it splits, so for its protocols we draw the validation slices by slice too.
 
 # %%
 net = btlib.CNNClassifier("btc_fcnn", epochs=settings.btc_epochs, validation_split="slice")
@@ -139,9 +139,9 @@ if profile == "paper":
     lesson.estimate(net, data, fits=180 if settings.btc_whole_rounds else 31)
 
 # %% [markdown]
-# The paper gives an "initial" learning rate of 0.01 and no schedule. Held constant, that rate trains this narrow
-# network badly. So ours climbs over the first steps, which is called *warm-up*, and then falls smoothly to zero.
-# `docs/papers.md` lists every such choice.
+# The paper gives an "initial" learning rate of 0.01, and does not say how it changes. Held constant, that rate trains
+# this network badly. So ours climbs over the first steps, which is called *warm-up*, and then falls smoothly to zero
+# (`cosine_decay`). `docs/papers.md` lists every such choice.
 #
 # ## Case 1: five folds, fresh weights
 #
@@ -154,8 +154,8 @@ case_1 = btlib.evaluate(net, data, split="slice")
 case_1
 
 # %% [markdown]
-# An *ablation* changes one part of a model to see what that part contributes. The paper tries 8 and 16 filters in
-# the 1x1 layers, and none at all; `demo` runs only the last of these.
+# An *ablation* changes one part of a model to see what that part contributes. The paper tries 8 and 16 filters in the
+# 1x1 layers instead of 10, and no such layers at all; `demo` runs only the last of these.
 
 # %% tags=["long"]
 variants = {"btc_fcnn": case_1}
@@ -211,7 +211,8 @@ def repeat_rounds(net, data, n_rounds):
 
 
 # %% [markdown]
-# `demo` stops after two rounds. A short run of `paper` trains only the fold whose model goes on, until the last round.
+# Case 2's score is that of the last round. `demo` stops after two rounds. (`in_full` is false only when `paper` is run
+# with `--short`: earlier rounds then train just the fold whose model goes on.)
 
 # %%
 rounds = repeat_rounds(net, data, settings.btc_rounds)
@@ -249,7 +250,7 @@ case_3 = second_pass(chained, data, slice_folds)
 lesson.table("links", chained.folds[["accuracy", "low", "high", "loss", "leak"]], data)
 
 # %% [markdown]
-# The later links beat the first, as they do in the paper. Here are the three cases together. Under `paper`, the
+# Accuracy tends to rise along the chain, as it does in the paper. Here are the three cases together. Under `paper`, the
 # network without 1x1 layers goes through cases 2 and 3 as well.
 
 # %%
@@ -263,8 +264,8 @@ claimed = {"case 1": 0.9308, "case 2": 0.9863, "case 3": 0.9886, "case 2, no_1x1
 lesson.table("cases", scores(cases | others).assign(claimed=pd.Series(claimed)), data)
 
 # %% [markdown]
-# The learning curves have one line a fold. In case 1 the networks begin by guessing. In the other two they score
-# highly from the first epoch, even on their validation slices.
+# The learning curves have one line a fold, which early stopping may cut short. In case 1 the networks start low and
+# climb. In the other two they score highly from the first epoch, even on their validation slices.
 
 # %%
 lesson.figure("curves", plots.curves(cases), data)
@@ -294,8 +295,9 @@ for number, (train, test) in enumerate(slice_folds, 1):
     trained_on = np.union1d(trained_on, train)
 
 # %% [markdown]
-# From the second link on, the model is examined on questions that it has already seen with their answers. The same
-# goes for all of case 3's second pass, and for most test slices in case 2's later rounds. It is an easy slip, since each fold, read alone, keeps training and test apart.
+# From the second link on, the model is examined on questions that it has already seen with their answers. The same goes
+# for all of case 3's second pass, and for most test slices in case 2's later rounds. It is an easy slip, since each
+# fold, read alone, keeps training and test apart.
 #
 # Still, the chain has also trained for longer, and on more slices. It might really be better. Argument cannot settle
 # that, but an experiment can.
@@ -331,7 +333,9 @@ for number, (rest, away) in enumerate(folds(data, "patient")[: settings.btc_lock
     controls.append(btlib.evaluate(control_for(links.models[-1], unlocked), data, split=[(rest, away)]))
 
 # %% [markdown]
-# In the figure, thin lines are single sets of locked patients and thick lines are their means.
+# In the figure, thin lines are single sets of locked patients and thick lines are their means. The squares are the
+# controls, and the large one is their mean. At link 1 no weights have been carried yet, so the gap there comes from
+# splitting by slice.
 
 # %% tags=["long"]
 trace = pd.DataFrame(rows, columns=["set", "link", "steps", "reported", "leak", "locked"])
@@ -372,9 +376,9 @@ for name, gap in gaps.items():
     print(f"{name}: {100 * gap.mean():+.1f} points (from {100 * gap.min():+.1f} to {100 * gap.max():+.1f})")
 
 # %% [markdown]
-# The first is how far the protocol overstates its own model: both scores come from the very same weights. The second
-# is what chaining adds to plain, longer training. Unless its whole range lies above zero, we have no evidence that chaining
-# learns any better than more epochs would, and more epochs do not spoil the test.
+# The first is how far the protocol overstates its own model, through both leaks: both scores come from the very same
+# weights. The second is what chaining adds to plain, longer training. Unless its whole range lies above zero, we have
+# no evidence that chaining learns any better than more epochs would, and more epochs do not spoil the test.
 #
 # ## Two leaks, one at a time
 #
@@ -405,17 +409,18 @@ print(f"Giving up the carried weights costs {published - fresh:.1f} points.")
 print(f"Keeping patients apart costs another {fresh - fair:.1f}, and leaves {fair:.1f} %.")
 
 # %% [markdown]
-# Not all of the first cost is leakage, since fresh networks also train for fewer steps. The change from the first link
-# to the last on the locked patients shows what longer training is really worth. Only the row with no leak estimates what a hospital would see, and then only for
-# patients and scanners like these.
+# The first cost need not all be leakage, since fresh networks also train for fewer steps. The change from the first
+# link to the last on the locked patients shows what longer training is really worth. Only the row with no leak
+# estimates what a hospital would see, and then only for patients and scanners like these.
 
 # %% [markdown]
 # ## Exercises
 #
 # Replace each `...` and run the cell. `check` tries your function on small examples, and gives a hint if it is wrong.
 #
-# **1.** A 3x3 convolution has `channels` in and as many out. What is the largest number of 1x1 filters for which the
-# detour through them is still cheaper?
+# **1.** A 3x3 convolution has `channels` in and as many out. The detour is a 1x1 convolution down to fewer channels,
+# and then a 3x3 back up to `channels`, all on maps of one size. What is the largest number of 1x1 filters for which it
+# takes strictly fewer multiply-adds?
 
 
 # %% tags=["exercise"]
@@ -428,8 +433,9 @@ if check(widest_detour):
 
 
 # %% [markdown]
-# **2.** Measure a chain's leak. `pairs` holds each link's (train, test) slice numbers. Return a list with, for each
-# link, the share of its test slices whose patient the weights have trained on.
+# **2.** Measure a chain's leak. `groups` holds each slice's patient, and `pairs` each link's (train, test) slice
+# numbers. Return a list with, for each link, the share of its test slices whose patient the weights have trained on, in
+# that link or an earlier one.
 
 
 # %% tags=["exercise"]
@@ -465,7 +471,7 @@ if check(steps_taken):
 #
 # </details>
 #
-# <details><summary>Starting from ImageNet's weights also carries weights over. Why is that no leak?</summary>
+# <details><summary>Many networks start from weights learnt on everyday photographs. Why is that no leak?</summary>
 #
 # Those weights never saw our patients. What matters is where the weights have been.
 #
@@ -482,10 +488,11 @@ if check(steps_taken):
 #
 # 1. Give the patients shuffled labels, as in notebook 1, and run `chain` on patient folds. Predict each link's accuracy
 #    first.
-# 2. Evaluate case 1 with `random_state` 1 and 2. Is the spread over seeds smaller than the gaps in the ablation?
-# 3. Import `MaxPool` and use it in `btc_fcnn` above. `btlib.CNNClassifier(btc_fcnn, **vars(net.recipe()))` trains your
-#    version with the same settings. Judge it by patient. If you try twenty changes and report the best, what has
-#    leaked?
+# 2. Evaluate case 1 with `clone(net).set_params(random_state=1)`, and again with 2. Is the spread over seeds smaller
+#    than the gaps in the ablation?
+# 3. Import `MaxPool` from `btlib.models`, and use it for `AvgPool` in `btc_fcnn` above.
+#    `btlib.CNNClassifier(btc_fcnn, **vars(net.recipe()))` trains your version with the same settings. Judge it by
+#    patient. If you try twenty changes and report the best, what has leaked?
 
 # %% [markdown]
 # ## Summary
