@@ -64,8 +64,11 @@ def _enlarged(cells: Callable[[Any, jax.Array], jax.Array], network: Any, images
     batches = np.resize(np.arange(len(images)), (-(-len(images) // AT_ONCE), AT_ONCE))
     small = np.concatenate([compiled(state, images[rows]) for rows in batches])[: len(images)]
     first, step = _centres(network, images.shape[1], small.shape[1])
-    places = ((np.arange(images.shape[1]) - first) / step).clip(0, small.shape[1] - 1)
-    spline = np.array([map_coordinates(unit, [places], mode="nearest") for unit in np.eye(small.shape[1])], np.float32)
+    places = (np.arange(images.shape[1]) - first) / step
+    # Heat fades beyond the outermost cells. Repeating them would paint stripes out to the border.
+    spline = np.array(
+        [map_coordinates(unit, [places], np.float32, mode="grid-constant") for unit in np.eye(small.shape[1])]
+    )
     large = np.maximum(spline.T @ small @ spline, 0)
     return large / np.maximum(large.max(axis=(1, 2), keepdims=True), 1e-30)
 

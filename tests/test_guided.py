@@ -134,5 +134,7 @@ def test_grad_cam_peaks_on_the_pixel_that_decides():
     images[0, 7:9, 21:23] = 255
     (heat,) = grad_cam(network, images)
     assert heat.shape == (32, 32) and heat.max() == 1 and images[0].flat[heat.argmax()] == 255
+    (at_edge,) = grad_cam(network, np.roll(images, -4, axis=1))
+    assert at_edge[0].max() < 0.7 * at_edge[3].max()
     with pytest.raises(TypeError, match="tap"):
         grad_cam(nnx.Linear(1, 1, rngs=nnx.Rngs(0)), images)

@@ -8,6 +8,14 @@ from btlib import evaluate
 from btlib.course.lesson import Lesson
 from btlib.course.profiles import ROOT
 from btlib.course.records import Records
+from btlib.course.tables import read_csv, write_csv
+
+
+def test_a_table_reads_back_without_its_guard_against_formulas(tmp_path):
+    table = pd.DataFrame({"name": ["+ masks", "'quoted'", "=é"], "gain": [-1.5, 0, 2]})
+    write_csv(table, tmp_path / "table.csv")
+    assert "'+ masks" in (tmp_path / "table.csv").read_text(encoding="utf-8")
+    pd.testing.assert_frame_equal(read_csv(tmp_path / "table.csv"), table)
 
 
 def test_records_keep_scores_counts_and_causes_but_no_names(bars, tmp_path, monkeypatch):

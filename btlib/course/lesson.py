@@ -18,7 +18,7 @@ from sklearn.base import clone
 from btlib.course import parameters, records
 from btlib.course.naming import run_name
 from btlib.course.profiles import COMMITTED, REPRODUCTION, ROOT, settings_for
-from btlib.course.tables import as_html, as_text, flatten, write_csv
+from btlib.course.tables import as_html, as_text, flatten, read_csv, write_csv
 from btlib.data import Dataset, for_task, load
 from btlib.data.tasks import TaskUnavailable
 from btlib.evaluation import Result
@@ -94,9 +94,14 @@ class Lesson:
             self._told.add(note)
             print(note)
 
+    def stamped(self, figure: Figure, *data: Dataset | records.Records) -> Figure:
+        """The figure, with its data and profile named in the corner."""
+        figure.text(1, 0, literal(self._origin(data)), ha="right", va="top", fontsize=10, color="0.35")
+        return figure
+
     def figure(self, name: str, figure: Figure, *data: Dataset | records.Records) -> None:
         """Stamp, save and show a figure. One that holds a picture is named *.scan.png, which git ignores."""
-        figure.text(1, 0, literal(self._origin(data)), ha="right", va="top", fontsize=10, color="0.35")
+        self.stamped(figure, *data)
         suffix = ".scan.png" if any(ax.images for ax in figure.axes) else ".png"
         with atomic(self.folder / f"{self.number}_{name}{suffix}") as draft:
             figure.savefig(draft, bbox_inches="tight", metadata={"Software": None})
@@ -112,7 +117,7 @@ class Lesson:
             _show(stamped)
         if show and data and self.on_phantoms and "Committed" not in self._origin(data):
             if (committed := COMMITTED / file).is_file():
-                _show(pd.read_csv(committed, encoding="utf-8"), "Committed run. ")
+                _show(read_csv(committed), "Committed run. ")
             else:
                 print(f"No result from real scans to compare with: figures/class/{file} is missing.")
 
@@ -121,7 +126,7 @@ class Lesson:
         print(cause)
         self.table(name, pd.DataFrame({"not run": [cause]}), show=False)
         if self.on_phantoms and (committed := COMMITTED / f"{self.number}_{name}.csv").is_file():
-            _show(pd.read_csv(committed, encoding="utf-8"), "Committed run. ")
+            _show(read_csv(committed), "Committed run. ")
 
     def record(
         self, method: str, results: Mapping[str, Result], data: Dataset, task: str = "figshare", **facts: Any

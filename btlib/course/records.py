@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from btlib.course.tables import read_csv
 from btlib.data import Dataset, pack
 from btlib.evaluation import Result
 from btlib.evaluation.cross_validation import inputs
@@ -94,9 +95,7 @@ class Records:
             files = {file.name: file for folder in folders for file in folder.glob(f"[0-9][0-9]_{kind}.csv")}
             if not files:
                 return None
-            tables.append(
-                pd.concat([pd.read_csv(files[name], encoding="utf-8") for name in sorted(files)], ignore_index=True)
-            )
+            tables.append(pd.concat([read_csv(files[name]) for name in sorted(files)], ignore_index=True))
         return cls(label, *tables)
 
     @property

@@ -10,6 +10,8 @@ import pandas as pd
 
 from btlib.storage import atomic
 
+FORMULA = r"[=+\-@\t\r]"
+
 
 def flatten(table: pd.DataFrame) -> pd.DataFrame:
     """The index as columns, unless it only counts the rows."""
@@ -25,6 +27,11 @@ def write_csv(table: pd.DataFrame, path: Path, encoding: str = "utf-8") -> None:
         )
 
 
+def read_csv(path: Path) -> pd.DataFrame:
+    """A table as `write_csv` was given it."""
+    return pd.read_csv(path, encoding="utf-8").replace(f"^'(?={FORMULA})", "", regex=True)
+
+
 def as_html(table: pd.DataFrame, caption: str = "") -> str:
     style = table.style.hide(axis="index").format(_cell, na_rep="").format_index(escape="html", axis=1)
     return str(style.set_caption(html.escape(caption)).to_html())
@@ -36,7 +43,7 @@ def as_text(table: pd.DataFrame) -> str:
 
 def _inert(cell: Any) -> Any:
     """Keep a spreadsheet from running text as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and re.match(r"[=+\-@\t\r]", cell) else cell
+    return f"'{cell}" if isinstance(cell, str) and re.match(FORMULA, cell) else cell
 
 
 def _cell(value: Any) -> str:

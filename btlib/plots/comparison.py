@@ -28,7 +28,7 @@ def headline(table: pd.DataFrame, fair: str | None = None) -> Figure:
     ax.hlines(rows, table["low"], table["high"], color="C0")
     for column, (label, marker, colour) in STAGES.items():
         label = label.replace("groups kept apart", fair or _fair(table))
-        size = {"*": 15, "D": 11, "s": 7, "o": 9}[marker]  # nested, since two stages may coincide
+        size = {"*": 19, "D": 11, "s": 7, "o": 9}[marker]  # nested, since two stages may coincide
         ax.plot(stages[column], rows, marker, color=colour, markersize=size, label=label)
     for row, accuracy in enumerate(table["accuracy"]):
         ax.text(1.01, row, f"{accuracy:.1%}", transform=ax.get_yaxis_transform(), va="center", color="C0")

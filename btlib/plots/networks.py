@@ -29,7 +29,8 @@ def diagram(network: Network) -> Figure:
         ax.text(place, height / 2 + 0.03, row.output, rotation=90, ha="center", va="bottom", fontsize=11)
     ax.axhline(0, color="0.7", linewidth=1, zorder=0)
     ax.set_xticks(range(len(table)), table["layer"], rotation=45, ha="right")
-    ax.set(xlim=(-0.6, len(table) - 0.4), ylim=(-0.55, 1.2), yticks=[], xlabel="layer, under the shape of its output")
+    ax.set(xlim=(-0.6, len(table) - 0.4), ylim=(-0.55, 1.2), yticks=[])
+    ax.set_xlabel("each layer's output: taller for larger maps, wider for more channels")
     ax.spines["left"].set_visible(False)
     return figure
 

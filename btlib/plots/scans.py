@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from btlib.data import Dataset
@@ -23,10 +24,11 @@ def slices(data: Dataset, titles: Iterable[str] | None = None, columns: int = 6,
 
 
 def heat_maps_over(maps: Mapping[str, tuple[np.ndarray, Dataset]], count: int = 5) -> Figure:
-    """A row for each set of heat maps, laid over the first of its slices. Tumours are outlined in white."""
+    """A row for each set of heat maps, laid over the first slices of each class. Tumours are outlined in white."""
     figure, axes = panels(len(maps) * count, count, 2.2, 2.1)
     for row, (name, (heat, data)) in enumerate(maps.items()):
-        for index, ax in zip(np.resize(np.arange(len(data)), count), axes[row * count :], strict=False):
+        by_turns = pd.Series(data.labels).groupby(data.labels).cumcount().argsort(kind="stable")
+        for index, ax in zip(np.resize(by_turns, count), axes[row * count :], strict=False):
             ax.imshow(data.images[index], vmin=0, vmax=255)
             ax.imshow(heat[index], cmap="autumn", vmin=0, vmax=1, alpha=0.65 * heat[index].clip(0, 1))
             if data.masks is not None and data.masks[index].any():

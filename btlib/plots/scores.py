@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.metrics import auc, roc_curve
 
 from btlib.evaluation import Result
-from btlib.plots.style import class_colours, literal, panels
+from btlib.plots.style import SHADED, class_colours, literal, panels
 
 
 def _leak(result: Result) -> str:
@@ -44,7 +44,7 @@ def confusions(results: Mapping[str, Result], columns: int = 3) -> Figure:
     for ax, (name, result) in zip(axes, results.items(), strict=True):
         counts = result.confusion.rename(index=literal, columns=literal)
         shares = counts.div(counts.sum(axis=1).clip(lower=1), axis=0)
-        sns.heatmap(shares, annot=counts, fmt="d", cmap="Purples", vmin=0, vmax=1, cbar=False, square=True, ax=ax)
+        sns.heatmap(shares, annot=counts, fmt="d", vmin=0, vmax=1, square=True, ax=ax, **SHADED)
         ax.set(title=f"{literal(name)}\n{_leak(result)}", xlabel="predicted", ylabel="true")
         plt.setp(ax.get_xticklabels(), rotation=30, ha="right")
         plt.setp(ax.get_yticklabels(), rotation=0)

@@ -6,7 +6,7 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
 
-from btlib.plots.style import panels
+from btlib.plots.style import SHADED, panels
 
 
 def heat_maps(trials: pd.DataFrame, pairs: Sequence[tuple[str, str]]) -> Figure:
@@ -15,8 +15,9 @@ def heat_maps(trials: pd.DataFrame, pairs: Sequence[tuple[str, str]]) -> Figure:
     means = [100 * trials.pivot_table("accuracy", rows, columns) for rows, columns in pairs]
     low, high = min(each.min(axis=None) for each in means), max(each.max(axis=None) for each in means)
     for ax, table in zip(axes, means, strict=True):
-        sns.heatmap(table, annot=True, fmt=".1f", cmap="Purples", vmin=low, vmax=high, cbar=False, ax=ax)
+        sns.heatmap(table, annot=True, fmt=".1f", vmin=low, vmax=high, ax=ax, **SHADED)
         ax.tick_params(axis="y", rotation=0)
+    figure.set_layout_engine("constrained", wspace=0.1)
     figure.suptitle("mean validation accuracy (%)")
     return figure
 

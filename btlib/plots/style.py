@@ -3,10 +3,12 @@
 import itertools
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -21,6 +23,12 @@ KNOWN_CLASSES = {
     "II": SKY,
     "III": "#C5B800",
     "IV": "#000000",
+}
+# Pale enough at its darkest for black numbers, which read better on a projector than white ones.
+SHADED: dict[str, Any] = {
+    "cmap": LinearSegmentedColormap.from_list("shades", ["#FAFAFE", "#9188D6"]),
+    "annot_kws": {"color": "black"},
+    "cbar": False,
 }
 
 

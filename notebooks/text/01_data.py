@@ -317,7 +317,7 @@ print(by_patient)
 def browse(number):
     answers = by_patient.predictions.sort_values("index")[number : number + 4]
     titles = [f"{row.group}: {row.label}\nanswer: {row.predicted}" for row in answers.itertuples()]
-    return plots.slices(data[answers["index"]], titles)
+    return lesson.stamped(plots.slices(data[answers["index"]], titles), data)
 
 
 explore(browse, number=range(0, len(data), 4))

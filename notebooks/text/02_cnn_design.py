@@ -129,7 +129,7 @@ def playground(kernel, stride):
     right.imshow(output, cmap="vlag", vmin=-abs(output).max(), vmax=abs(output).max())
     left.set(title=kernel, xticks=[], yticks=[])
     right.set(title=f"output: {len(output)} px", xticks=[], yticks=[])
-    return figure
+    return lesson.stamped(figure, scans)
 
 
 explore(playground, kernel=list(kernels), stride=range(1, 5))

@@ -148,7 +148,8 @@ for task in ("detect", "type", "grade"):
 # There are up to two sets of records: yours, from the notebooks that you have run under this profile, and the
 # *committed* ones, which come with the course. They may rest on different data, so we never mix them. If you have run
 # notebooks 2, 4 and 5, or brought data of your own, what follows uses yours. Otherwise it uses the committed ones. The
-# corner of each figure says which. Rows called tumour-guided come from notebook 7, and join yours once you have run it.
+# corner of each figure says which, or just "Real scans" where a run of `class` writes to the committed files. Rows
+# called tumour-guided come from notebook 7, and join yours once you have run it.
 
 # %%
 yours, committed = lesson.recorded()

@@ -241,7 +241,7 @@ lesson.figure("headline", plots.headline(records.table()), records)
 # A good score can have a bad reason. *Grad-CAM* makes a *heat map*, a picture of which places drove the answer, for any
 # convolutional network: it weights each of the last feature maps by how much it raises the winning logit, and adds them
 # up. We train some of the papers' networks on our three classes, and compare them with ours on slices that none of them
-# trained on. The *control* is an untrained network like ours, with random weights. Yellow is hottest, and the white
+# trained on. The *control* is our network untrained, with random weights. Yellow is hottest, and the white
 # outline is the mask.
 
 # %%
@@ -256,7 +256,7 @@ for name, (size, changes) in settings.explained.items():
     given = load(size)
     network = btlib.evaluate(btlib.CNNClassifier(name, **changes), given, [(train, test)]).models[0].network_
     heat[f"{name}, Grad-CAM"] = grad_cam(network, given.images[sample]), given[sample]
-untrained = Guided(data.size, len(data.classes), nnx.Rngs(0), blank=True)
+untrained = Guided(data.size, len(data.classes), nnx.Rngs(0), blank=True, stages=model.network_.stages)
 heat["random weights, Grad-CAM"] = grad_cam(untrained, data.images[sample]), data[sample]
 heat["tumour-guided, Grad-CAM"] = grad_cam(model.network_, data.images[sample]), data[sample]
 heat["tumour-guided, attention"] = attention(model.network_, data.images[sample]), data[sample]
