@@ -202,20 +202,11 @@ if full_size and profile != "paper":
 # its resolution.
 
 # %%
-columns = [
-    "size",
-    "claimed",
-    "as published",
-    "published leak",
-    "accuracy",
-    "low",
-    "high",
-    "balanced accuracy",
-    "AUC",
-    "leak",
-]
-missing = pd.DataFrame({"note": records.not_run()})
-lesson.table("scores", pd.concat([table[columns], missing]).rename_axis("method"), records)
+as_claimed = ["claimed", "as published", "published leak"]
+as_tested = ["accuracy", "low", "high", "balanced accuracy", "AUC", "leak"]
+lesson.table("scores", table[["size", *as_claimed, *as_tested]].rename_axis("method"), records)
+for method, cause in records.not_run().items():
+    print(f"{method}: {cause}")
 
 # %% [markdown]
 # ## Which gaps are real?
