@@ -119,8 +119,6 @@ SHORT: dict[str, Any] = {
     "baseline_size": 227,
     "baselines": ["resnet18", "resnet50", "mobilenet_v2"],
     "fine_tune": False,
-    "guided_size": 128,
-    "guided_official": False,
 }
 
 

@@ -210,7 +210,7 @@ result = finals["tumour-guided"]
 model = result.models[0]  # it has never seen the patients in `test`
 
 # %% [markdown]
-# Some published scores use the publisher's folds (notebook 1), so a full run of `paper` has those too. They divide some
+# Some published scores use the publisher's folds (notebook 1), so `paper` has those too. They divide some
 # families of IDs, and so leak a little.
 
 # %%
@@ -223,7 +223,8 @@ lesson.figure("confusion", plots.confusions(finals), medium, data)
 # %% [markdown]
 # One caution: all the folds share a recipe, and the first fold's validation patients are the other folds' test patients.
 # Having chosen the recipe on them flatters these scores slightly. So does the fact that each candidate has a forerunner,
-# whose mistakes on these test folds we studied. That makes four candidates in all.
+# whose mistakes on these test folds we studied. With the pretrained network at two sizes, under `class` and
+# `paper`, that makes five candidates in all.
 #
 # Here is the headline figure of notebook 6 with the new rows. If you have not run the earlier notebooks under this
 # profile, it shows the committed results. Under `demo` the new rows had only a third of the slices, two folds and a few
