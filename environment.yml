@@ -3,7 +3,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.13
+  - python=3.14 # as in .python-version
   - pip
   - pip:
       - -c constraints.txt

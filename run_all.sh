@@ -5,41 +5,54 @@
 #   ./run_all.sh lint
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+case "$(uname -s)" in MINGW* | MSYS*) bin=Scripts ;; *) bin=bin ;; esac
 
 has_btlib() { # -I, or the btlib folder of a clone would pass for an installation
-  "$1" -I -c 'import importlib.metadata as m; m.version("btlib")' 2>/dev/null
+  "$1" -I -c 'import sys, importlib.metadata as m; m.version("btlib"); assert sys.version_info >= (3, 13)' 2>/dev/null
 }
 
-find_python() {
-  for candidate in python3 python python3.13 python3.12 python3.11; do
-    if "$candidate" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
-      echo "$candidate"
-      return
-    fi
-  done
-  echo "The course needs Python 3.11 or newer: https://www.python.org/downloads/" >&2
-  return 1
+# uv finds or fetches the right Python. If it is missing, any Python can install it, into .uv.
+find_uv() {
+  command -v uv && return
+  "$root/.uv/$bin/uv" --version >/dev/null 2>&1 || (
+    cd / # inside the clone, pyenv would insist on .python-version
+    { python3 -m venv --clear "$root/.uv" || python -m venv --clear "$root/.uv"; } &&
+      "$root/.uv/$bin/python" -m pip install --quiet --only-binary :all: uv
+  ) >&2 || {
+    echo "Could not install uv, which sets the course up. Install it yourself: https://docs.astral.sh/uv/" >&2
+    return 1
+  }
+  echo "$root/.uv/$bin/uv"
 }
+
+install() (
+  echo "Installing the course into $root/.venv ..."
+  uv=$(find_uv)
+  cd "$root"
+  version=$(tr -d '[:space:]' <.python-version)
+  # An environment of the right Python is kept, with whatever else was installed in it.
+  if [[ "$("$python" --version 2>/dev/null)" != "Python $version."* ]]; then
+    "$uv" venv --quiet --clear --seed --python "$version" .venv
+  fi
+  # Nothing is built from source. Where Python may not keep bytecode, every import would be slow without it.
+  "$uv" pip install --quiet --python "$python" --only-binary :all: ${PYTHONDONTWRITEBYTECODE:+--compile-bytecode} \
+    -c constraints.txt -e '.[dev]'
+)
 
 if has_btlib python; then
   python=python
 elif has_btlib python3; then
   python=python3
+elif [ "$(uname -sm)" = "Darwin x86_64" ]; then
+  echo "JAX has no current release for Intel Macs. Use Google Colab instead: see docs/running.md." >&2
+  exit 1
 else
-  if [ "$(uname -sm)" = "Darwin x86_64" ]; then
-    echo "JAX has no current release for Intel Macs. Use Google Colab instead: see docs/running.md." >&2
-    exit 1
-  fi
+  python="$root/.venv/$bin/python"
   # The stamp is written last, so a set-up that was interrupted or is out of date runs again.
   stamp="$root/.venv/installed"
-  wanted=$({ echo "$root"; cat "$root/pyproject.toml" "$root/constraints.txt"; } | cksum)
-  python="$root/.venv/bin/python"
-  case "$(uname -s)" in MINGW* | MSYS*) python="$root/.venv/Scripts/python" ;; esac
+  wanted=$({ echo "$root"; cat "$root"/{pyproject.toml,constraints.txt,.python-version}; } | cksum)
   if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
-    echo "Installing the course into $root/.venv ..."
-    system_python=$(find_python)
-    "$python" -m pip --version >/dev/null 2>&1 || "$system_python" -m venv "$root/.venv"
-    (cd "$root" && "$python" -m pip install --quiet -c constraints.txt -e '.[dev]')
+    install
     echo "$wanted" >"$stamp"
   fi
 fi

@@ -10,12 +10,10 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 import platformdirs
-
-T = TypeVar("T")
 
 
 def _folder(variable: str, default: str) -> Path:
@@ -31,17 +29,38 @@ def cache_folder() -> Path:
     return _folder("BTLIB_CACHE", "derived")
 
 
+def places(name: str) -> tuple[Path, Path]:
+    """Where a data set or weights may lie: with the data sets, or in the cache if those are read-only."""
+    return data_folder() / name, cache_folder() / "downloads" / name
+
+
 def download_folder(name: str) -> Path:
-    """With the data sets, unless those are read-only."""
-    folder = data_folder() / name
-    nearest = next(path for path in [folder, *folder.parents] if path.exists())
-    return folder if os.access(nearest, os.W_OK) else cache_folder() / "downloads" / name
+    """The first of `places` that can be written to. Only trying tells: on Windows, os.access always says yes."""
+    preferred, otherwise = places(name)
+    trial = next(path for path in [preferred, *preferred.parents] if path.exists()) / f".{uuid.uuid4().hex}"
+    try:
+        trial.touch()
+    except OSError:
+        return otherwise
+    trial.unlink()
+    return preferred
 
 
 def stamp(file: Path) -> tuple[str, int, int, int]:
     """Changes when the file does, and costs less than reading it."""
     status = file.stat()
     return str(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns  # a copy may keep its mtime
+
+
+def files_digest(files: list[Path]) -> str:
+    """Identifies files by their paths and contents. New file times, as in each Colab runtime, only cost a reading."""
+
+    def checksum(path: Path) -> bytes:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+
+    stamps = digest([stamp(file) for file in files])
+    return cached("checksums", stamps, lambda: digest([(str(file), checksum(file)) for file in files]))
 
 
 @contextmanager
@@ -64,7 +83,12 @@ def atomic(path: Path) -> Iterator[Path]:
         with explaining_a_full_disk(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             yield draft
-            draft.replace(path)
+            try:
+                draft.replace(path)
+            except PermissionError as error:  # Windows cannot replace a file that is open
+                raise PermissionError(
+                    f"Cannot replace {path}. If Excel or another program has it open, close it."
+                ) from error
     finally:
         draft.unlink(missing_ok=True)
 
@@ -126,7 +150,7 @@ def recall_all(kind: str) -> list[Any]:
     return [value for value in values if value is not None]
 
 
-def store(kind: str, key: str | None, value: T, origin: Any = None) -> T:
+def store[T](kind: str, key: str | None, value: T, origin: Any = None) -> T:
     """Keep a value for `recall`. No key, no caching."""
     if key:
         _Writer(content := io.BytesIO(), _classes_in(origin)).dump(value)
@@ -139,6 +163,6 @@ def store(kind: str, key: str | None, value: T, origin: Any = None) -> T:
     return value
 
 
-def cached(kind: str, key: str | None, compute: Callable[[], T], origin: Any = None) -> T:
+def cached[T](kind: str, key: str | None, compute: Callable[[], T], origin: Any = None) -> T:
     value = recall(kind, key, origin)
     return store(kind, key, compute(), origin) if value is None else value

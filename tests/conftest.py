@@ -24,6 +24,7 @@ def own_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("BTLIB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("BTLIB_PACK", "")
     monkeypatch.setattr("btlib.data.figshare.ADDRESS", "no-such-scheme://")
+    monkeypatch.setattr("btlib.data.figshare.API_ADDRESS", "no-such-scheme://")
     monkeypatch.setitem(sys.modules, "kagglehub", SimpleNamespace())
 
 

@@ -2,7 +2,9 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import matplotlib.pyplot as plt
 import nbformat
@@ -11,7 +13,7 @@ import pytest
 from btlib.course import start, widgets
 from btlib.course.fork import ADDRESS_FILE, fork
 from btlib.course.profiles import ROOT
-from btlib.storage import cache_folder
+from btlib.storage import cache_folder, data_folder
 
 
 def set_up_cells(course):
@@ -51,23 +53,53 @@ def test_one_command_points_badges_and_cells_at_a_fork(clone):
             fork(address, course=clone)
 
 
-@pytest.mark.parametrize("uploaded", ["btlib-0.1.0-py3-none-any.whl", "my course; ls/btlib/course/cli.py"])
-def test_the_cell_installs_an_upload_and_pins_the_jax_that_is_there(uploaded, tmp_path, monkeypatch):
-    (cell,), commands = set_up_cells(ROOT), []
+@pytest.fixture
+def run_cell(tmp_path, monkeypatch):
+    """Runs the set-up cell where these packages are installed, and returns what it asks pip for."""
+    (cell,) = set_up_cells(ROOT)
     cell = "\n".join('source = ""' if line.startswith("source =") else line for line in cell.splitlines())
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(
-        "importlib.metadata.distributions", lambda name: [SimpleNamespace(version="0.7.2")] * (name == "jax")
-    )
-    monkeypatch.setattr(subprocess, "run", lambda command, **_: commands.append(command) or SimpleNamespace(stderr=""))
     monkeypatch.setattr(start, "set_up", lambda *_: None)
+
+    def run(installed, complaint=""):
+        pip = Mock(return_value=SimpleNamespace(returncode=bool(complaint), stdout="", stderr=complaint))
+        with monkeypatch.context() as patch:
+            found = {name: [SimpleNamespace(version=version)] for name, version in installed.items()}
+            patch.setattr("importlib.metadata.distributions", lambda name: found.get(name, []))
+            patch.setattr(subprocess, "run", pip)
+            exec(cell, {"pack": "", "drive": False})
+        return pip.call_args.args[0][4:] if pip.called else None
+
+    return run
+
+
+@pytest.mark.parametrize("cuda", ["cuda12", "cuda13"])
+def test_the_cell_keeps_numpy_and_moves_the_gpu_plugin_with_jax(cuda, run_cell, tmp_path):
     with pytest.raises(AssertionError, match="Upload"):
-        exec(cell, {})
-    (tmp_path / uploaded).parent.mkdir(parents=True, exist_ok=True)
-    (tmp_path / uploaded).touch()
-    exec(cell, {"pack": "", "drive": False})
-    ((*_, target, pinned),) = commands
-    assert os.path.samefile(target, uploaded.partition("/")[0]) and pinned == "jax==0.7.2"
+        run_cell({})
+    (wheel := tmp_path / "btlib-0.1.0-py3-none-any.whl").touch()
+    target, *others = run_cell({"numpy": "2.1.3", "jax": "0.7.2", f"jax-{cuda}-plugin": "0.7.2"})
+    assert os.path.samefile(target, wheel) and others == ["numpy==2.1.3", f"jax[{cuda}]"]
+    assert run_cell({"btlib": "0.1.0"}) is None
+    with pytest.raises(RuntimeError, match="No space left"):
+        run_cell({}, complaint="ERROR: No space left on device")
+
+
+@pytest.mark.parametrize("inside", ["", "my course; ls/"])
+def test_the_cell_finds_the_course_in_a_zip_beside_a_pack(inside, run_cell, tmp_path):
+    with zipfile.ZipFile("course.zip", "w") as course, zipfile.ZipFile("a pack.zip", "w") as pack:
+        pack.writestr("pack.json", "{}")
+        for name in (f"{inside}btlib/__init__.py", f"__MACOSX/{inside}btlib/.___init__.py"):
+            course.writestr(name, "")
+    (target,) = run_cell({})
+    assert os.path.samefile(target, tmp_path / "btlib-upload" / inside) and not list(tmp_path.rglob("pack.json"))
+
+
+def test_one_python_version_is_named_everywhere():
+    version = (ROOT / ".python-version").read_text(encoding="utf-8").strip()
+    assert f"python={version} " in (ROOT / "environment.yml").read_text(encoding="utf-8")
+    assert f"Python {version}" in (ROOT / "README.md").read_text(encoding="utf-8")
+    assert "://" not in (ROOT / "constraints.txt").read_text(encoding="utf-8")
 
 
 def test_drive_becomes_the_cache_and_is_refused_outside_colab(tmp_path, monkeypatch):
@@ -75,7 +107,9 @@ def test_drive_becomes_the_cache_and_is_refused_outside_colab(tmp_path, monkeypa
         start.set_up(drive=True)
     monkeypatch.setitem(sys.modules, "google.colab", SimpleNamespace(drive=SimpleNamespace(mount=os.mkdir)))
     monkeypatch.setattr(start, "DRIVE", tmp_path / "drive")
+    monkeypatch.setattr(os, "environ", {})
     start.set_up(drive=True)
+    assert data_folder().is_relative_to(cache_folder())
     assert (tmp_path / "drive").is_dir() and cache_folder() == (tmp_path / "drive/MyDrive/btlib").resolve()
 
 

@@ -2,6 +2,7 @@ import hashlib
 import http.server
 import threading
 import zipfile
+from unittest.mock import Mock
 
 import h5py
 import numpy as np
@@ -145,8 +146,22 @@ def test_a_bad_download_is_not_kept_and_can_be_fetched_by_hand(publisher, fault)
     assert len(btlib.load("figshare")) == 3
 
 
+def test_the_api_serves_when_the_download_host_refuses(publisher, monkeypatch):
+    monkeypatch.setattr(figshare, "API_ADDRESS", figshare.ADDRESS)
+    publisher.faults = ["refused"] * 3
+    assert len(btlib.load("figshare", size=16)) == 3 and publisher.requests == 3 + 2
+
+
+def test_prepared_data_survive_new_file_times(publisher, monkeypatch):
+    before = btlib.load("figshare", size=16)
+    for file in (data_folder() / "figshare").iterdir():
+        file.write_bytes(file.read_bytes())
+    monkeypatch.setattr(figshare, "read_slices", Mock(side_effect=AssertionError("read again")))
+    assert (btlib.load("figshare", size=16).images == before.images).all() and publisher.requests == 2
+
+
 def test_a_read_only_data_folder_sends_downloads_to_the_cache(publisher, monkeypatch):
-    monkeypatch.setattr("btlib.storage.os.access", lambda *_: False)
+    monkeypatch.setattr("pathlib.Path.touch", Mock(side_effect=PermissionError))
     assert len(btlib.load("figshare")) == 3
     assert not data_folder().exists()
 

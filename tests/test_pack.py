@@ -26,7 +26,7 @@ from btlib.data import pack
 from btlib.evaluation import folds
 from btlib.evaluation.keys import model_key
 from btlib.evaluation.packed import portable_key
-from btlib.features import DeepFeatures, GLCMFeatures, Thumbnails
+from btlib.features import DeepFeatures, GLCMFeatures, Thumbnails, logistic_regression
 from btlib.models import Guided
 from btlib.models.pretrained import weights_identity
 from btlib.search import grid_search
@@ -34,7 +34,7 @@ from btlib.storage import data_folder
 
 
 def classic(c=1.0):
-    return make_pipeline(GLCMFeatures(), StandardScaler(), LogisticRegression(C=c, random_state=0))
+    return make_pipeline(GLCMFeatures(), StandardScaler(), logistic_regression(1 / c))
 
 
 def lesson():

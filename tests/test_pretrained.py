@@ -105,6 +105,6 @@ def test_missing_weights_say_what_to_do(monkeypatch, capsys):
         DeepFeatures("alexnet").transform(pictures(64))
     monkeypatch.setitem(sys.modules, "torchvision", None)
     assert main(["fetch", "googlenet"]) == 1 and ".[convert]" in capsys.readouterr().err
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_: open(data_folder() / "offline", "rb"))  # noqa: SIM115
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: open(data_folder() / "offline", "rb"))  # noqa: SIM115
     with pytest.raises(WeightsUnavailable, match=r"huggingface.co/timm/vgg19.*weights/vgg19.safetensors"):
         weights_file("vgg19")

@@ -3,6 +3,8 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 4 * * 1"
   workflow_dispatch:
     inputs:
       profile:
@@ -23,10 +25,10 @@ jobs:
         os: [ubuntu-latest, macos-latest, windows-latest]
     runs-on: ${{ matrix.os }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with: { python-version: "3.11", cache: pip, cache-dependency-path: constraints.txt }
-      - run: pip install -c constraints.txt -e ".[dev]"
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
+        with: { python-version-file: .python-version, cache: pip, cache-dependency-path: constraints.txt }
+      - run: pip install --only-binary=":all:" -c constraints.txt -e ".[dev]"
       - run: ./run_all.sh lint
         if: runner.os == 'Linux'
       - run: python -m pytest
@@ -38,22 +40,41 @@ jobs:
         what: [tests, notebooks]
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with: { python-version: "3.13" }
-      - run: pip install -c constraints.txt papermill
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
+        with: { python-version: "3.13" } # Colab's
+      - run: pip install -c constraints.txt papermill uv
       - run: python .ci/colab.py ${{ matrix.what }}
+
+  # When this passes, .python-version and the pins can move on.
+  newest:
+    if: github.event_name == 'schedule'
+    runs-on: ubuntu-latest
+    strategy:
+      fail-fast: false
+      matrix:
+        python: [newest, pinned]
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.python == 'newest' && '3.x' || '' }}
+          python-version-file: .python-version
+          check-latest: true
+      - run: pip install --only-binary=":all:" -e ".[dev]"
+      - run: pip install --only-binary=":all:" --upgrade jax jaxlib flax
+      - run: python -m pytest
 
   figures:
     runs-on: ubuntu-latest
     env:
       PROFILE: ${{ inputs.profile || 'demo' }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with: { python-version: "3.13", cache: pip, cache-dependency-path: constraints.txt }
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
+        with: { python-version-file: .python-version }
       - run: ./run_all.sh "$PROFILE" --solved
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: figures
           path: |

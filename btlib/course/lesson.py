@@ -53,8 +53,6 @@ class Lesson:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
         os.environ.setdefault("TQDM_MININTERVAL", "30")
         warnings.filterwarnings("ignore", "IProgress not found")
-        # Its successor, alpha, is missing from Colab's scikit-learn, and a pack's keys need one spelling everywhere.
-        warnings.filterwarnings("ignore", "'C' was deprecated", FutureWarning)
         print(self.stamp)
         if self.on_phantoms:
             print("The scans here are phantoms: drawings made to show the lessons, and no evidence for them.")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from btlib.data.sources import NAMES, files_digest
+from btlib.data.sources import NAMES, contents_digest
 from btlib.storage import digest
 
 
@@ -14,5 +14,5 @@ def run_name(profile: str, data: str | os.PathLike[str] | None = None, changes: 
     plain = "-".join([profile, *changes, *([Path(data).resolve().stem] if data else [])])
     name = re.sub(r"[^\w.-]", "_", plain)
     if data and data not in NAMES:
-        return f"{name[:60]}-{digest(plain, files_digest(data))[:6]}"
+        return f"{name[:60]}-{digest(plain, contents_digest(data))[:6]}"
     return name if name == plain else f"{name[:60]}-{digest(plain)[:6]}"

@@ -15,7 +15,7 @@ from btlib.course.profiles import ROOT, settings_for
 from btlib.course.runner import run
 from btlib.data import Dataset, load, pack
 from btlib.data.sources import named_source
-from btlib.storage import atomic, data_folder, download_folder
+from btlib.storage import atomic, places
 
 SIZES = {"figshare": 256, "lgg": 160}  # the largest that `class` uses; Sartaj's files are small enough as they are
 CREDITS = {
@@ -67,7 +67,7 @@ def _prepared(name: str) -> Files:
     """A copy that was prepared before goes in unchanged, so that the folds already fitted to it still hold."""
     files, _ = named_source(name)
     if name == "sartaj" or files[0].name == "manifest.csv":
-        folder = next(each for each in (data_folder() / name, download_folder(name)) if each in files[0].parents)
+        folder = next(each for each in places(name) if each in files[0].parents)
         if not any(".." in file.parts or folder not in file.parents for file in files):
             return ((file.relative_to(folder).as_posix(), file.read_bytes()) for file in dict.fromkeys(files))
     return _as_pictures(load(name, SIZES.get(name, 256)))

@@ -33,7 +33,10 @@ def _use_drive() -> None:
     except ImportError as error:
         raise ImportError("drive = True works only in Colab. Elsewhere, set BTLIB_CACHE to choose a folder.") from error
     drive.mount(str(DRIVE))
-    os.environ["BTLIB_CACHE"] = str(DRIVE / "MyDrive" / "btlib")
+    folder = DRIVE / "MyDrive" / "btlib"
+    os.environ["BTLIB_CACHE"] = str(folder)
+    os.environ.setdefault("BTLIB_DATA", str(folder / "downloads"))
+    os.environ.setdefault("HF_HUB_CACHE", str(folder / "downloads" / "hub"))
 
 
 def use_pack(place: str | os.PathLike[str]) -> Path:

@@ -17,6 +17,7 @@ from btlib.data.slices import Slice
 from btlib.progress import Progress
 
 ADDRESS = "https://ndownloader.figshare.com/files/"
+API_ADDRESS = "https://api.figshare.com/v2/file/download/"  # the same files; the first often refuses Colab
 FILES = {  # name: (number at that address, md5)
     "brainTumorDataPublic_1-766.zip": (3381290, "74b949ad33f042e6e103523091cd1428"),
     "brainTumorDataPublic_767-1532.zip": (3381296, "7e8a875500d2c8a346f270538e29890e"),
@@ -30,23 +31,27 @@ SLICE_NAME = re.compile(r"\d+\.mat")
 
 def download(folder: Path) -> None:
     """Fetch whichever files are missing or fail their checksum. A bad download is never kept."""
+    for name, (number, _) in FILES.items():
+        causes = []
+        for address in (ADDRESS, API_ADDRESS):
+            try:
+                _fetch(f"{address}{number}", folder / name)
+                break
+            except (OSError, ValueError) as error:
+                causes.append(str(error))
+        else:
+            raise OSError(
+                f"Could not download {name}. Fetch {ADDRESS}{number} in a browser, "
+                f"save it as {folder / name}, and try again. The causes: {'; '.join(causes)}"
+            )
+
+
+def _fetch(url: str, file: Path) -> None:
     import pooch  # slow to import, and rarely needed
 
-    store = pooch.create(
-        path=folder,
-        base_url="",
-        registry={name: f"md5:{md5}" for name, (_, md5) in FILES.items()},
-        urls={name: f"{ADDRESS}{number}" for name, (number, _) in FILES.items()},
-        retry_if_failed=2,
-    )
-    for name in FILES:
-        try:
-            store.fetch(name, downloader=pooch.HTTPDownloader(progressbar=Progress(name), chunk_size=2**20))
-        except (OSError, ValueError) as error:
-            raise OSError(
-                f"Could not download {name}. Fetch {store.get_url(name)} in a browser, "
-                f"save it as {folder / name}, and try again. The cause: {error}"
-            ) from error
+    checksums = {file.name: f"md5:{FILES[file.name][1]}"}
+    store = pooch.create(file.parent, base_url="", registry=checksums, urls={file.name: url}, retry_if_failed=2)
+    store.fetch(file.name, downloader=pooch.HTTPDownloader(progressbar=Progress(file.name), chunk_size=2**20))
 
 
 def read_mat(content: bytes, variable: str) -> dict[str, np.ndarray]:

@@ -14,7 +14,7 @@ from btlib.data import archives, figshare, folders, kaggle, manifest, pack, phan
 from btlib.data.dataset import Dataset
 from btlib.data.rows import Rows, listed_files, read_slices
 from btlib.data.slices import Slice, assemble
-from btlib.storage import cached, data_folder, digest, download_folder, source_digest, stamp
+from btlib.storage import cached, digest, download_folder, files_digest, places, source_digest
 
 NAMES = ("figshare", "lgg", "sartaj", "phantom")
 
@@ -27,19 +27,19 @@ def load(source: str | os.PathLike[str], size: int = 128) -> Dataset:
     if not isinstance(size, Integral) or size < 2:
         raise ValueError(f"size is the side of a slice in pixels, such as 128, not {size!r}.")
     if source == "phantom":
-        return _prepare("phantom", [], lambda: cached("phantoms", _code_version(), phantom.cohort), size)
+        return _prepare("phantom", "", lambda: cached("phantoms", _code_version(), phantom.cohort), size)
     if source not in NAMES:
         files, read = _local(path := _existing(source))
-        return _prepare(path.stem, [stamp(file) for file in files], read, size)
+        return _prepare(path.stem, files_digest(files), read, size)
     name = str(source)
-    stamps: list[Any]
-    if (packed := pack.in_use()) and (stamps := packed.data_checksums(name)):
+    contents: Any
+    if (packed := pack.in_use()) and (contents := packed.data_checksums(name)):
         read = partial(_read_zip, packed.path, part=f"data/{name}/")
     else:
         files, read = named_source(name)
-        stamps = [stamp(file) for file in files]
+        contents = files_digest(files)
     slices = (lambda: map(kaggle.rename_sartaj, read())) if name == "sartaj" else read
-    return _prepare(name, stamps, slices, size, families=name != "lgg")  # LGG's A61A and A61B are two people
+    return _prepare(name, contents, slices, size, families=name != "lgg")  # LGG's A61A and A61B are two people
 
 
 def named_source(name: str) -> Source:
@@ -49,9 +49,9 @@ def named_source(name: str) -> Source:
     return (_lgg if name == "lgg" else _local)(_kaggle_folder(name))
 
 
-def files_digest(source: str | os.PathLike[str]) -> str:
+def contents_digest(source: str | os.PathLike[str]) -> str:
     """Changes whenever a file that `load` would read from this path does."""
-    return digest([stamp(file) for file in _local(_existing(source))[0]])
+    return files_digest(_local(_existing(source))[0])
 
 
 def load_unlabelled(paths: Iterable[str | os.PathLike[str]], size: int) -> Dataset:
@@ -80,9 +80,9 @@ def _code_version() -> str:
 
 
 def _prepare(
-    name: str, stamps: list[Any], read: Callable[[], Iterable[Slice]], size: int, families: bool = True
+    name: str, contents: Any, read: Callable[[], Iterable[Slice]], size: int, families: bool = True
 ) -> Dataset:
-    key = digest(name, int(size), families, stamps, _code_version())
+    key = digest(name, int(size), families, contents, _code_version())
     return cached("data", key, lambda: assemble(name, read(), size, families))
 
 
@@ -131,10 +131,10 @@ def _without_masks(rows: Rows) -> Rows:
 
 
 def _kaggle_folder(name: str) -> Path:
-    for folder in (data_folder() / name, download_folder(name)):
+    for folder in places(name):
         if folder.is_dir() and any(folder.iterdir()):
             return folder
-    kaggle.download(name, folder)
+    kaggle.download(name, folder := download_folder(name))
     return folder
 
 
@@ -147,7 +147,7 @@ def _lgg(folder: Path) -> Source:
 
 
 def _figshare() -> Source:
-    folder = data_folder() / "figshare"
+    folder, _ = places("figshare")
     if (folder / "manifest.csv").is_file():
         return _local(folder)
     if not all((folder / name).is_file() for name in figshare.FILES):

@@ -136,7 +136,6 @@ def fit_fold(start: Any, data: Dataset, train: np.ndarray, test: np.ndarray, see
     extras = {name: values for name, values in [("groups", data.groups), ("masks", data.masks)] if values is not None}
     with sklearn.config_context(enable_metadata_routing=True), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        warnings.simplefilter("ignore", DeprecationWarning)  # meant for libraries' authors, not for replaying
         wanted = get_routing_for_object(model).consumes("fit", extras)
         started = time.perf_counter()
         model.fit(

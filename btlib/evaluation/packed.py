@@ -48,7 +48,10 @@ def _spell(value: Any, data: Dataset) -> Any:
         raise _NotPortable
     # Versions differ in their lists of settings, so only those that were changed count.
     defaults = inspect.signature(kind).parameters
-    return kind.__name__, {name: item for name, item in settings.items() if repr(item) != repr(defaults[name].default)}
+    changed = {name: item for name, item in settings.items() if repr(item) != repr(defaults[name].default)}
+    if kind.__name__ == "LogisticRegression" and "alpha" in changed:  # Colab's scikit-learn knows only the inverse
+        changed["C"] = 1 / alpha if (alpha := changed.pop("alpha")) else np.inf
+    return kind.__name__, sorted(changed.items())
 
 
 def collect_weights(key: str, model: Any, is_first: bool) -> None:

@@ -3,7 +3,6 @@
 Callers pass an image or a few at a time, so that the maps stay in the processor's cache.
 """
 
-import functools
 import itertools
 import math
 from contextlib import suppress
@@ -36,16 +35,11 @@ with suppress(RuntimeError):
         jax.config.update("jax_num_cpu_devices", cores())
 
 
-@functools.cache
 def compiler_options(one_core: bool, in_batches: bool) -> dict[str, Any]:
     """XLA's settings for a CPU. `one_core` keeps each device's loops on its own thread."""
     # YNNPACK's convolution allocates as it goes, and on a batch it is up to four times slower than Eigen's.
     all_but_convolutions = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE"
     options = {"xla_cpu_experimental_ynn_fusion_type": all_but_convolutions} if in_batches else {}
-    try:
-        jax.jit(lambda: None, compiler_options=options).lower().compile()
-    except jax.errors.JaxRuntimeError:  # Colab's JAX has no YNNPACK
-        options = {}
     return options | ({"xla_disable_hlo_passes": "cpu-parallel-task-assigner"} if one_core else {})
 
 

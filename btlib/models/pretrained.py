@@ -1,6 +1,7 @@
 """The ImageNet networks as Flax modules, and the one loader of their weights."""
 
 import functools
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +17,7 @@ from flax import nnx
 from btlib.data import pack
 from btlib.models import backbones
 from btlib.models.network import Tap, check_size
-from btlib.storage import atomic, data_folder, digest, download_folder, stamp
+from btlib.storage import atomic, digest, download_folder, places, stamp
 
 
 class WeightsUnavailable(OSError):
@@ -54,7 +55,7 @@ BACKBONES = {
 def _local_file(name: str) -> Path | None:
     if name not in BACKBONES:
         raise ValueError(f"No pretrained network is called {name!r}. The names are: {', '.join(BACKBONES)}.")
-    files = (folder / f"{name}.safetensors" for folder in (data_folder() / "weights", download_folder("weights")))
+    files = (folder / f"{name}.safetensors" for folder in places("weights"))
     return next(filter(Path.is_file, files), None)
 
 
@@ -86,8 +87,9 @@ def weights_file(name: str) -> Path:
 def _download(name: str, repository: str) -> Path:
     import huggingface_hub  # slow to import, and rarely needed
 
+    hub_cache = os.environ.get("HF_HUB_CACHE")  # `drive` may have set it since the hub's library read it
     try:
-        return Path(huggingface_hub.hf_hub_download(repository, "model.safetensors"))
+        return Path(huggingface_hub.hf_hub_download(repository, "model.safetensors", cache_dir=hub_cache))
     except Exception as error:  # the hub's errors share no base class
         raise WeightsUnavailable(
             f"Could not download {name}'s weights ({type(error).__name__}). Save model.safetensors from "

@@ -46,16 +46,27 @@ path = ""  # @param {type:"string"}
 # %% tags=["setup"]
 import subprocess
 import sys
-from glob import glob
 from importlib.metadata import distributions
+from pathlib import Path
+from zipfile import ZipFile, is_zipfile
 
 source = ""  # @param {type:"string"}
 if not any(distributions(name="btlib")):  # as in Colab
-    found = [source] if source else glob("./btlib-*.whl") + glob("./*/btlib/course/../..")
-    assert found, "Upload the course's wheel or folder, or put its address in `source`."
-    same_jax = [f"jax=={jax.version}" for jax in distributions(name="jax")]
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", found[0], *same_jax]
-    print(subprocess.run(pip, capture_output=True, encoding="utf-8", errors="replace").stderr)
+    for upload in filter(is_zipfile, Path().glob("*.zip")):
+        with ZipFile(upload) as archive:
+            if any(name.endswith("btlib/__init__.py") for name in archive.namelist()):
+                archive.extractall("btlib-upload")
+    courses = [*Path().glob("*/btlib/__init__.py"), *Path().glob("btlib-upload/*/btlib/__init__.py")]
+    uploads = [*Path().glob("btlib-*-any.whl"), *(file.parents[1] for file in courses)]
+    assert source or uploads, "Upload the course's zip or wheel, or put its address in `source`."
+    wanted = [source or str(uploads[0].resolve())]
+    # NumPy is loaded already, so it must not change. If JAX has to, its GPU plugin must change with it.
+    wanted += [f"numpy=={numpy.version}" for numpy in distributions(name="numpy")]
+    wanted += [f"jax[{cuda}]" for cuda in ("cuda12", "cuda13") if any(distributions(name=f"jax-{cuda}-plugin"))]
+    command = [sys.executable, "-m", "pip", "install", *wanted]
+    pip = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
+    if pip.returncode:
+        raise RuntimeError(f"pip could not install the course:\n{pip.stdout[-1500:]}\n{pip.stderr}")
 
 from btlib.course.start import set_up
 
@@ -169,19 +180,16 @@ print(f"{n_folds} folds of {clean}")
 
 # %%
 from sklearn.dummy import DummyClassifier
-from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from btlib.features import DeepFeatures, Thumbnails
+from btlib.features import DeepFeatures, Thumbnails, logistic_regression
 
 models = {
     "largest class": DummyClassifier(random_state=0),
     "nearest thumbnail": make_pipeline(Thumbnails(32), KNeighborsClassifier(1)),
-    "ResNet-18, frozen": make_pipeline(
-        DeepFeatures("resnet18"), StandardScaler(), LogisticRegression(C=0.01, max_iter=1000, random_state=0)
-    ),
+    "ResNet-18, frozen": make_pipeline(DeepFeatures("resnet18"), StandardScaler(), logistic_regression(alpha=100)),
 }
 
 # %% [markdown]
