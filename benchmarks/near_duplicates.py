@@ -1,4 +1,4 @@
-"""The near-duplicate threshold, judged on Figshare, where patients are known. Then the audit of Sartaj."""
+"""The fingerprint's thresholds, judged on Figshare, where patients are known. Then what Sartaj has from it."""
 
 import io
 
@@ -7,32 +7,40 @@ import pandas as pd
 from PIL import Image
 
 import btlib
-from btlib.data.groups import COPY, NEAR_DUPLICATE, THUMBNAIL_SIZE, near_duplicates
-from btlib.data.slices import resize, stretch
+from btlib.data.fingerprints import NEAR_DUPLICATE, find_copies, near_duplicates
 
 
-def saved_again(image):
-    """A copy as people make them: at another size, as JPEG."""
-    Image.fromarray(image).resize((180, 180)).save(file := io.BytesIO(), "JPEG", quality=75)
-    return stretch(resize(np.asarray(Image.open(file)), THUMBNAIL_SIZE))
+def saved_again(data, size, quality):
+    """Copies as people make them: turned, mirrored, at another size, as JPEG."""
+    images = []
+    for number, image in enumerate(data.images):
+        turned = np.rot90(image[::-1] if number % 2 else image, number // 2)
+        Image.fromarray(turned).resize((size, size)).save(file := io.BytesIO(), "JPEG", quality=quality)
+        images.append(np.asarray(Image.open(file)))
+    return btlib.Dataset("copies", np.stack(images), data.labels, data.groups)
 
 
 def main() -> None:
-    data = btlib.load("figshare", size=THUMBNAIL_SIZE)
-    sizes = np.unique(data.groups, return_counts=True)[1]
-    copies = [saved_again(image) for image in btlib.load("figshare", size=256).images]
-    likeness = np.array([np.corrcoef(a.ravel(), b.ravel())[0, 1] for a, b in zip(data.images, copies, strict=True)])
+    data = btlib.load("figshare", size=256)
+    prints, sizes = data.fingerprints(), np.unique(data.groups, return_counts=True)[1]
+    rules = {f"correlation {each}": near_duplicates(prints, prints, each) for each in (0.98, 0.985, NEAR_DUPLICATE)}
     rows = {}
-    for threshold in (0.93, 0.95, NEAR_DUPLICATE, COPY):
-        first, second = data.groups[near_duplicates(data.images, threshold)[0]]
+    for rule, pairs in (rules | {"copy": find_copies(prints, prints)[0]}).items():
+        first, second = data.groups[np.unique(np.sort(pairs[:, pairs[0] != pairs[1]], axis=0), axis=1)]
         same = first == second
-        rows[threshold] = {
+        rows[rule] = {
             "pairs": len(same),
-            "precision": same.mean() if len(same) else np.nan,
-            "recall, one patient's pairs": same.sum() / (sizes * (sizes - 1) / 2).sum(),
-            "recall, copies": np.mean(likeness >= threshold),
+            "within one patient": same.mean() if len(same) else np.nan,
+            "share of one patient's pairs": same.sum() / (sizes * (sizes - 1) / 2).sum(),
         }
-    print(pd.DataFrame(rows).T.round(4).to_string(), btlib.audit("sartaj"), sep="\n\n")
+    print(pd.DataFrame(rows).T.round(4).to_string())
+    for size, quality in [(180, 75), (100, 50), (64, 30)]:
+        found = btlib.overlap(saved_again(data, size, quality), data) == np.arange(len(data))
+        print(f"Copies found at {size} px and JPEG quality {quality}: {found.mean():.1%}")
+    sartaj = btlib.load("sartaj")
+    print(
+        f"Sartaj's copies of Figshare slices: {np.sum(btlib.overlap(sartaj, data) >= 0)}", btlib.audit(sartaj), sep="\n"
+    )
 
 
 if __name__ == "__main__":

@@ -8,22 +8,35 @@ from typing import TYPE_CHECKING, Any
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 if TYPE_CHECKING:
-    from btlib.data import Dataset, load
-    from btlib.evaluation import Result, audit, evaluate
+    from btlib.data import Dataset, load, overlap
+    from btlib.evaluation import Result, audit, evaluate, evaluate_fitted
     from btlib.saving import load_model, save_model
     from btlib.training import CNNClassifier
 
-__all__ = ["CNNClassifier", "Dataset", "Result", "audit", "evaluate", "load", "load_model", "save_model"]
+__all__ = [
+    "CNNClassifier",
+    "Dataset",
+    "Result",
+    "audit",
+    "evaluate",
+    "evaluate_fitted",
+    "load",
+    "load_model",
+    "overlap",
+    "save_model",
+]
 
 _HOMES = {
     "Dataset": "data",
     "load": "data",
+    "overlap": "data",
     "CNNClassifier": "training",
     "load_model": "saving",
     "save_model": "saving",
     "audit": "evaluation",
     "Result": "evaluation",
     "evaluate": "evaluation",
+    "evaluate_fitted": "evaluation",
 }
 
 

@@ -13,7 +13,7 @@ from scipy.ndimage import map_coordinates
 from btlib.models import Conv, Guided, Network
 from btlib.models.guided import CELL
 from btlib.models.layers import Pool
-from btlib.training.program import standardise
+from btlib.training.program import forward, standardise
 
 AT_ONCE = 8
 
@@ -33,7 +33,7 @@ def grad_cam(network: Any, images: np.ndarray) -> np.ndarray:
                 seen.append(maps)
                 return maps + nudge
 
-            logits = network(x, tap=tap)
+            logits = forward(network, x, tap=tap)
             if not seen:
                 raise ValueError("Grad-CAM needs a network with a convolution.")
             return logits.max(axis=-1).sum(), seen[0]

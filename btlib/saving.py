@@ -14,11 +14,13 @@ from flax import nnx
 
 from btlib.models import RECIPES
 from btlib.models.description import describe, rebuild
+from btlib.past import UNKNOWN, Past
 from btlib.storage import atomic, digest
+from btlib.trained_parts import remember
 from btlib.training.classifier import CNNClassifier, construct
 from btlib.training.weights import count_parameters, get_weights
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PREPROCESSING = ["grey", "pad to a square", "resize", "stretch to 0..255", "standardise"]
 NOT_RANDOM = nnx.Not(nnx.RngState)  # Flax versions lay out dropout's streams differently, and predicting needs none
 
@@ -27,7 +29,7 @@ def save_model(model: CNNClassifier, path: str | os.PathLike[str]) -> Path:
     """Write a fitted `CNNClassifier`, wholly or not at all."""
     if not isinstance(model, CNNClassifier):
         raise TypeError(f"Only a CNNClassifier can be saved, and this is a {type(model).__name__}.")
-    network, groups = model.network_, model.trained_groups_
+    network = model.network_
     weights = {name: np.array(array, order="C") for name, array in get_weights(network, NOT_RANDOM).items()}
     facts = {
         "name": model.network if isinstance(model.network, str) else None,
@@ -40,7 +42,7 @@ def save_model(model: CNNClassifier, path: str | os.PathLike[str]) -> Path:
         "history": model.history_.to_dict("list"),
         "steps": model.n_steps_,
         "validation rows": model.validation_rows_.tolist(),
-        "trained groups": None if groups is None else sorted(groups, key=repr),
+        "past": model.past_.to_json(),
     }
     text = json.dumps(facts, default=lambda number: number.item())  # NumPy's scalars
     header = {"btlib model": str(FORMAT_VERSION), "facts": text, "checksum": _checksum(text, weights)}
@@ -68,9 +70,14 @@ def load_model(path: str | os.PathLike[str], network: Any = None) -> CNNClassifi
     model.classes_, model.size_, model.n_steps_ = np.array(facts["classes"]), facts["size"], facts["steps"]
     model.history_, model.validation_rows_ = pd.DataFrame(facts["history"]), np.array(facts["validation rows"], int)
     model.n_parameters_ = count_parameters(blank)
-    model.trained_groups_ = None if facts["trained groups"] is None else frozenset(facts["trained groups"])
     model.keep_weights(source, get_weights(blank) | weights)
+    remember(model, Past.from_json(facts["past"]) if "past" in facts else _past_in_format_1(facts["trained groups"]))
     return model
+
+
+def _past_in_format_1(groups: list[Any] | None) -> Past:
+    """It has the groups' names but no pictures, so a renamed patient could not be recognised."""
+    return UNKNOWN if groups is None else Past(frozenset(groups), is_known=False)
 
 
 def load_into(start: CNNClassifier, path: Path) -> CNNClassifier:
@@ -94,7 +101,7 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         raise ValueError(f"{path} is no btlib model, or is cut short ({error}).") from error
     if "btlib model" not in header:
         raise ValueError(f"{path} holds weights, but btlib.save_model did not write it.")
-    if header["btlib model"] != str(FORMAT_VERSION):
+    if header["btlib model"] not in ("1", str(FORMAT_VERSION)):
         raise ValueError(f"{path} has format version {header['btlib model']}, from a newer btlib. Update this one.")
     if header.get("checksum") != _checksum(header.get("facts", ""), weights):
         raise ValueError(f"{path} is damaged: its contents do not match their checksum.")

@@ -22,14 +22,16 @@ from sklearn.model_selection import ParameterGrid
 from btlib import storage
 from btlib.data import Dataset, pack
 from btlib.evaluation import evaluate, folds
+from btlib.evaluation.cross_validation import starting_point
 from btlib.evaluation.keys import data_key, model_key
 from btlib.evaluation.packed import portable_key
 from btlib.models.fast import cores
 from btlib.progress import Progress
+from btlib.trained_parts import past_of
 from btlib.training import TrainingDiverged, TrainingWarning
 
 Grid = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]]
-SCORES = ("accuracy", "standard error", "leak", "fit seconds")
+SCORES = ("accuracy", "standard error", "leak", "leak found", "fit seconds")
 
 
 @dataclass(repr=False, eq=False)
@@ -52,7 +54,7 @@ class Search:
 
     @property
     def best_model(self) -> Any:
-        """The winner, unfitted. Score it once, on patients that the search never saw."""
+        """The winner's settings, ready to be fitted. Score it once, on patients that the search never saw."""
         return _at(self.model, self.best_params)
 
     def __repr__(self) -> str:
@@ -115,7 +117,7 @@ def _points(grid: Grid) -> list[dict[str, Any]]:
 
 
 def _at(model: Any, point: Mapping[str, Any]) -> Any:
-    return clone(model).set_params(**clone(dict(point), safe=False))
+    return starting_point(model).set_params(**clone(dict(point), safe=False))
 
 
 def _run(
@@ -124,7 +126,12 @@ def _run(
     # One core a trial and many trials at once: that is quicker, and scores do not depend on the worker's size.
     one_core = {name: 1 for name in model.get_params() if name.rpartition("__")[2] == "n_jobs"}
     models = {place: _at(model, one_core | point) for place, point in points.items()}
-    given = data_key(data), [[part.tolist() for part in pair] for pair in pairs]
+    given = (
+        data_key(data),
+        data.patients is None or data.patients.tolist(),
+        past_of(model).key(),
+        [[part.tolist() for part in pair] for pair in pairs],
+    )
     code = storage.source_digest("search.py", "evaluation/result.py")
     keys, portable = (
         {place: (key := key_of(each, data)) and storage.digest(key, experiment) for place, each in models.items()}
@@ -162,13 +169,14 @@ def _trial(place: int, model: Any, data: Dataset, pairs: list[Any]) -> tuple[int
             warnings.simplefilter("always", TrainingWarning)
             result = evaluate(model, data, pairs, cache=False)
     except (TrainingDiverged, ValueError, MemoryError, jax.errors.JaxRuntimeError) as error:
-        status = "diverged" if isinstance(error, TrainingDiverged) else "impossible"
-        if isinstance(error, MemoryError | jax.errors.JaxRuntimeError):
-            if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
-                raise
+        if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error):
             status = "out of memory"
+        elif isinstance(error, jax.errors.JaxRuntimeError):
+            raise
+        else:
+            status = "diverged" if isinstance(error, TrainingDiverged) else "impossible"
         return place, dict.fromkeys(SCORES, math.nan) | {"status": status, "cause": str(error)}
-    scores = (result.accuracy, result.standard_error, result.leak, sum(result.fit_seconds))
+    scores = (result.accuracy, result.standard_error, result.leak, result.leak_found, sum(result.fit_seconds))
     per_fold = {f"fold {number}": result.fold(number).accuracy for number in range(1, len(pairs) + 1)}
     collapse = next((str(item.message) for item in caught if item.category is TrainingWarning), "")
     outcome = {"status": "collapsed" if collapse else "ok", "cause": collapse}

@@ -72,7 +72,7 @@ def test_the_example_folder_has_the_faults_that_it_lists(tmp_path, phantom_cache
     assert (audit.shortcuts["balanced accuracy"] > audit.shortcuts["guessing"] + 0.1).all()
 
 
-def test_names_stay_text_in_the_report(tmp_path):
+def test_the_report_names_no_file_and_labels_stay_text(tmp_path):
     hostile = "<script>alert(1)</script>{{7*7}}$\\x$"
     for seed in range(4):
         save(tmp_path / f"{seed}&amp;.png", picture(seed))
@@ -84,7 +84,7 @@ def test_names_stay_text_in_the_report(tmp_path):
     parser, tags, text = html.parser.HTMLParser(), [], []
     parser.handle_starttag, parser.handle_data = lambda tag, _: tags.append(tag), text.append
     parser.feed(page.read_text(encoding="utf-8"))
-    assert "script" not in tags and tags.count("img") == 1 and "0&amp;.png" in text and text.count(hostile) >= 5
+    assert "script" not in tags and tags.count("img") == 1 and ".png" not in "".join(text) and text.count(hostile) >= 5
 
 
 def test_sartajs_test_folder_is_mostly_copies(real_data):

@@ -105,6 +105,7 @@ def test_one_python_version_is_named_everywhere():
 def test_drive_becomes_the_cache_and_is_refused_outside_colab(tmp_path, monkeypatch):
     with pytest.raises(ImportError, match="only in Colab"):
         start.set_up(drive=True)
+    start.set_up()  # JAX must be imported before it can mistake this for Colab
     monkeypatch.setitem(sys.modules, "google.colab", SimpleNamespace(drive=SimpleNamespace(mount=os.mkdir)))
     monkeypatch.setattr(start, "DRIVE", tmp_path / "drive")
     monkeypatch.setattr(os, "environ", {})

@@ -85,7 +85,8 @@ def test_metrics_agree_with_scikit_learn(seed):
     counts = metrics.multilabel_confusion_matrix(true, predicted).reshape(3, 4)
     assert np.array_equal(table[["TN", "FP", "FN", "TP"]], counts)
     np.testing.assert_allclose(
-        table[["precision", "sensitivity", "F1"]].T, metrics.precision_recall_fscore_support(true, predicted)[:3]
+        table[["precision", "sensitivity", "F1"]].T,
+        metrics.precision_recall_fscore_support(true, predicted, average=None)[:3],
     )
     np.testing.assert_allclose(table["specificity"], [metrics.recall_score(true != c, predicted != c) for c in "abc"])
 
@@ -96,6 +97,12 @@ def test_copies_of_slices_do_not_narrow_the_interval():
     assert random_result(0, repeats=9).interval == pytest.approx(result.interval)
     assert result.folds["accuracy"].mean() == pytest.approx(result.accuracy)
     assert result.folds["fit seconds"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(("patients", "lowest"), [(1, 0.025), (6, 0.54)])
+def test_a_few_patients_who_are_all_right_prove_little(bars, patients, lowest):
+    result = evaluate(KNeighborsClassifier(1), bars, [(np.arange(60, 120), np.arange(4 * patients))])
+    assert result.accuracy == 1 and result.interval == pytest.approx((lowest, 1), abs=0.001)
 
 
 def test_patient_accuracy_counts_each_patient_once():
@@ -150,11 +157,10 @@ def test_carried_weights_leak_across_patient_folds(bars, carry):
     assert links[2].models[0].history_["loss"][0] < links[0].models[0].history_["loss"][0] / 2
 
 
-def test_a_fitted_model_starts_afresh_unless_warm_and_must_know_its_groups(bars):
+def test_a_fitted_model_starts_afresh_unless_warm(bars):
     fitted = CNNClassifier(small, epochs=3).fit(bars.images, bars.labels)
     assert evaluate(fitted, bars, n_folds=2).leak == 0
-    with pytest.raises(ValueError, match="leak cannot be measured"):
-        evaluate(fitted.set_params(warm_start=True), bars)
+    assert evaluate(fitted.set_params(warm_start=True), bars, n_folds=2).leak == 1
 
 
 def test_a_class_missing_from_training_gets_no_probability(bars):

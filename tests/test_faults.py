@@ -71,7 +71,8 @@ def test_kills_in_a_fold_and_in_a_search_lose_only_that_step(scans):
 
 def test_a_kill_during_a_cache_write_leaves_no_entry(scans):
     code = """
-    import os, pathlib, sys, btlib
+    import os, pathlib, sys, btlib.data
+    btlib.data.sources.contents_digest(sys.argv[1])
     pathlib.Path.replace = lambda draft, _: (os.truncate(draft, 500), os._exit(9))
     btlib.load(sys.argv[1])
     """

@@ -76,8 +76,10 @@ def test_a_blank_slice_has_finite_features():
 
 
 @given(slices)
-def test_equalising_agrees_with_scikit_image(images):
-    assert np.abs(Equalise().transform(images)[0] - 255 * equalize_hist(images[0])).max() <= 0.501
+def test_equalising_is_scikit_images_with_the_darkest_pixels_kept_black(images):
+    shares = equalize_hist(images[0])
+    wanted = 255 * (shares - shares.min()) / (np.ptp(shares) or 1)
+    assert np.abs(Equalise().transform(images)[0] - wanted).max() <= 0.501
 
 
 def test_features_are_computed_once_across_subsets_and_processes(bars, monkeypatch):

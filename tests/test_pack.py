@@ -42,7 +42,13 @@ def lesson():
     first = btlib.evaluate(btlib.CNNClassifier(small, epochs=2), data, folds(data)[:1])
     chained = btlib.evaluate(deepcopy(first.models[0]).set_params(warm_start=True), data, folds(data)[1:2])
     plain = btlib.evaluate(classic(), data, n_folds=2)
-    trials = grid_search(classic(), {"logisticregression__C": [0.1, 2]}, data, n_folds=2, n_jobs=1).trials
+    trials = grid_search(
+        classic(),
+        {"logisticregression": [logistic_regression(10), logistic_regression(0.5)]},
+        data,
+        n_folds=2,
+        n_jobs=1,
+    ).trials
     return data, [first, chained, plain], trials, cost_of("plain", plain, data)
 
 
@@ -186,3 +192,17 @@ def test_other_files_are_neither_read_as_packs_nor_overwritten(make_pack, tmp_pa
     with pytest.raises(ZeroDivisionError):
         make_pack(lambda: 1 / 0)
     assert sorted(tmp_path.glob("*.zip")) == [newer, thesis]
+
+
+def test_damage_anywhere_in_a_packs_index_is_explained(tmp_path):
+    with zipfile.ZipFile(file := tmp_path / "course.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("pack.json", '{"format": 1, "code": "abc", "profile": "demo"}')
+    whole, refused = file.read_bytes(), 0
+    for place in range(len(whole)):
+        file.write_bytes(whole[:place] + bytes([whole[place] ^ 0x55]) + whole[place + 1 :])
+        try:
+            use_pack(file)
+        except ValueError as error:
+            assert str(file) in str(error)
+            refused += 1
+    assert refused > len(whole) / 2

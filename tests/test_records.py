@@ -1,6 +1,11 @@
+import csv
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn.dummy import DummyClassifier
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -46,3 +51,19 @@ def test_the_committed_records_are_of_the_same_patients_and_add_up():
     right = groups.groupby("method")["right"].sum()
     np.testing.assert_allclose(right[table.index] / 3064, table["accuracy"], atol=1e-5)
     assert pd.Index(["BTC-fCNN", "cnn12", "largest class", "nearest thumbnail"]).isin(table.index).all()
+
+
+@given(st.lists(st.text('=+-@\r\n\t," aé', min_size=1), min_size=1))
+def test_any_text_stays_one_harmless_cell(tmp_path_factory, names):
+    write_csv(pd.DataFrame({"name": names, "p": 1}), file := tmp_path_factory.mktemp("csv") / "table.csv")
+    with file.open(encoding="utf-8", newline="") as text:
+        cells = [row[0] for row in csv.reader(text)][1:]
+    assert [cell.removeprefix("'") for cell in cells] == names and not any(cell[0] in "=+-@\r\n\t" for cell in cells)
+
+
+def test_a_table_that_is_open_elsewhere_is_named_and_kept(tmp_path, monkeypatch):
+    write_csv(pd.DataFrame({"a": [1]}), file := tmp_path / "open.csv")
+    monkeypatch.setattr("pathlib.Path.replace", Mock(side_effect=PermissionError))
+    with pytest.raises(PermissionError, match=r"open\.csv\. If Excel"):
+        write_csv(pd.DataFrame({"a": [2]}), file)
+    assert list(tmp_path.iterdir()) == [file] and file.read_text(encoding="utf-8") == "a\n1\n"

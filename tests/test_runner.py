@@ -186,3 +186,15 @@ def test_a_notebook_opens_and_closes_as_a_lesson(path):
     first, *middle, last = (cell.source for cell in nbformat.read(path, as_version=4).cells)
     assert all(part in first for part in ("By the end you can", "You need", "Run time"))
     assert "## Summary" in last and "## Further reading" in last and "".join(middle).count("<details>") >= 3
+
+
+def test_an_unfinished_run_leaves_the_earlier_notebook_and_a_damaged_one_stops_nothing(course, capsys):
+    root = course("print('first')")
+    (root / "runs/demo").mkdir(parents=True)
+    (root / "runs/demo/02_empty.ipynb").touch()
+    run(course=root)
+    before = (root / "runs/demo/01_test.ipynb").read_bytes()
+    assert "02_empty.ipynb is damaged" in capsys.readouterr().out and (root / "runs/demo/site/01_test.html").is_file()
+    with pytest.raises(NotebookFailed, match="unfinished"):
+        run(course=course("print('second')", "import os; os._exit(9)"))
+    assert (root / "runs/demo/01_test.ipynb").read_bytes() == before

@@ -89,7 +89,7 @@ def test_files_that_are_no_whole_model_are_refused(saved):
         (content[:-10], "cut short"),
         (pickle.dumps({}), "no btlib model"),
         (content[:-1] + bytes([content[-1] ^ 1]), "damaged"),
-        (content.replace(b'"btlib model":"1"', b'"btlib model":"9"'), "newer btlib"),
+        (content.replace(b'"btlib model":"2"', b'"btlib model":"9"'), "newer btlib"),
         (safetensors.numpy.save({"a": np.zeros(1)}), "did not write it"),
     ]:
         saved.write_bytes(changed)

@@ -2,6 +2,7 @@ import gc
 import os
 import threading
 import time
+from functools import partial
 
 import jax
 import joblib
@@ -125,3 +126,19 @@ def test_processes_and_a_cluster_that_loses_a_worker_match_a_local_run(bars, mon
         killer.join()
     assert 3 <= finished_at_kill[0] < len(local.trials)
     assert scores(remote).equals(scores(local)) and np.isfinite(remote.trials["accuracy"]).all()
+
+
+@pytest.mark.parametrize("error", [ValueError, jax.errors.JaxRuntimeError])
+def test_want_of_memory_is_no_verdict_on_a_point(error, bars, monkeypatch):
+    fit = KNeighborsClassifier.fit
+
+    def short_of_memory(self, X, y):
+        if self.n_neighbors == 3:
+            raise error("RESOURCE_EXHAUSTED: Out of memory")
+        return fit(self, X, y)
+
+    search = partial(grid_search, KNeighborsClassifier(), {"n_neighbors": [1, 3]}, bars, n_folds=2, n_jobs=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(KNeighborsClassifier, "fit", short_of_memory)
+        assert search().trials["status"].tolist() == ["ok", "out of memory"]
+    assert search().trials["status"].tolist() == ["ok", "ok"]

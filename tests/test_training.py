@@ -4,6 +4,7 @@ import sys
 
 import jax
 import numpy as np
+import optax
 import pytest
 import sklearn
 from flax import nnx
@@ -180,3 +181,54 @@ from btlib.models.fast import cores
 assert jax.device_count("cpu") == cores()
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+class Flagged(Students):
+    def __call__(self, x, train=False):
+        x = self.norm(self.conv(x), use_running_average=not train)
+        return self.out(self.dropout(nnx.relu(x), deterministic=not train).reshape(len(x), -1))
+
+
+class FlagWithNoDefault(Flagged):
+    def __call__(self, x, *, deterministic):
+        return super().__call__(x, not deterministic)
+
+
+@pytest.mark.parametrize("network", [Flagged, FlagWithNoDefault])
+def test_a_network_that_asks_is_told_whether_it_is_training(network, bars):
+    flagged, plain = (CNNClassifier(each, epochs=2).fit(bars.images, bars.labels) for each in (network, Students))
+    assert flagged.network_.norm.mean[...].any()
+    np.testing.assert_allclose(flagged.predict_proba(bars.images), plain.predict_proba(bars.images), atol=1e-5)
+    with pytest.raises(ValueError, match="Sequential cannot tell"):
+        CNNClassifier(nnx.Sequential(network(24, 3, nnx.Rngs(0)))).fit(bars.images, bars.labels)
+
+
+def test_the_history_shows_the_loss_that_was_minimised(bars):
+    class Offset(Students):
+        def losses(self, images, labels, masks, key):
+            logits = self(images)
+            return 100 + optax.softmax_cross_entropy_with_integer_labels(logits, labels), logits
+
+    nets = (CNNClassifier(each, epochs=2, validation_fraction=0.2) for each in (Offset, Students))
+    own, usual = (net.fit(bars.images, bars.labels, bars.groups).history_[["loss", "val_loss"]] for net in nets)
+    np.testing.assert_allclose(own, usual + 100, atol=1e-3)
+
+
+def test_l2_leaves_frozen_layers_alone(bars):
+    class Frozen(Students):
+        def __call__(self, x):
+            return self.out(jax.lax.stop_gradient(self.conv(x)).reshape(len(x), -1))
+
+    start = Frozen(24, 3, nnx.Rngs(0))
+    with_l2, without = (CNNClassifier(start, l2=l2, epochs=1).fit(bars.images, bars.labels).network_ for l2 in (1, 0))
+    assert np.array_equal(with_l2.conv.kernel[...], start.conv.kernel[...])
+    assert np.linalg.norm(with_l2.out.kernel[...]) < np.linalg.norm(without.out.kernel[...])
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(120) // 4 % 3], ids=["no groups", "one patient a class"])
+def test_validation_never_falls_back_on_slices(groups, bars):
+    with pytest.warns(UserWarning, match="no early stopping"):
+        net = CNNClassifier(epochs=1).fit(bars.images, bars.labels, groups)
+    assert not len(net.validation_rows_) and "val_loss" not in net.history_
+    with pytest.raises(ValueError, match="early_stopping=False"):
+        net.set_params(early_stopping=True).fit(bars.images, bars.labels, groups)

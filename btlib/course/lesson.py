@@ -22,7 +22,6 @@ from btlib.course.tables import as_html, as_text, flatten, read_csv, write_csv
 from btlib.data import Dataset, for_task, load
 from btlib.data.tasks import TaskUnavailable
 from btlib.evaluation import Result
-from btlib.evaluation.splits import describe
 from btlib.plots import literal, use_style
 from btlib.progress import duration
 from btlib.storage import atomic
@@ -82,9 +81,9 @@ class Lesson:
         if len(rare):
             self._tell(f"Left out: {cause}.")
             data = replace(data[~np.isin(data.labels, rare.index)], name=f"{data.name} without {', '.join(rare.index)}")
-        if data.patients is None:
+        if not data.knows_patients:
             self._tell(
-                "These data have no patient IDs. Where the text says 'by patient', only copies and folders are kept "
+                "These data lack patient IDs. Where the text says 'by patient', only copies and folders are kept "
                 "together, so those scores may leak too."
             )
         return data
@@ -132,8 +131,18 @@ class Lesson:
         self, method: str, results: Mapping[str, Result], data: Dataset, task: str = "figshare", **facts: Any
     ) -> None:
         """Keep a method's scores, by protocol, for the comparison. The last protocol is the fair one."""
-        results = {name.replace("by patient", describe(data, "patient")): each for name, each in results.items()}
         fair = list(results.values())[-1]
+        for name, each in results.items():
+            if (name not in records.LEAKY or name == list(results)[-1]) and (
+                each.leak_found or each.split == "by slice"
+            ):
+                raise ValueError(
+                    f"{name!r} would be compared as a fair test, but it leaks: {each}. "
+                    f"End with a fair result, and call the others {' or '.join(map(repr, records.LEAKY))}."
+                )
+        if np.isnan(fair.leak):
+            honest = "past unknown" if data.knows_patients else "patients unknown"
+            results = {name.replace("by patient", honest): each for name, each in results.items()}
         if self.own_data:  # the papers claim nothing about them
             facts.pop("claimed", None)
         facts = {"task": task, **records.cost_of(method, fair, data), **facts}
@@ -179,7 +188,7 @@ class Lesson:
         if data and isinstance(data[0], records.Records):
             return data[0].origin
         used = ", ".join(dict.fromkeys(f"{each.name} at {each.resolution}" for each in data))
-        caution = ", patients unknown" if self.own_data and any(each.patients is None for each in data) else ""
+        caution = ", patients unknown" if self.own_data and not all(each.knows_patients for each in data) else ""
         return f"Data: {used}{caution}. {self.stamp}" if used else self.stamp
 
 

@@ -112,11 +112,13 @@ class Records:
     def table(self, task: str = "figshare") -> pd.DataFrame:
         """A row for each method that ran, best first: its accuracy under each protocol, and the fair one in full."""
         rows = self.results[self.results["task"] == task].dropna(subset="accuracy")
-        rows = rows.reindex(columns=list(dict.fromkeys([*rows, *COSTS, "claimed", "feature seconds"])))
+        rows = rows.reindex(columns=list(dict.fromkeys([*rows, *COSTS, "claimed", "feature seconds", "leak found"])))
+        rows["leak found"] = rows["leak found"].fillna(rows["leak"])
         fair = rows[~rows["protocol"].isin(LEAKY)].set_index("method")
         fair["training seconds"] = fair["fit seconds"] / fair["folds"] + fair["feature seconds"].fillna(0)
         leaky = rows.pivot(index="method", columns="protocol", values="accuracy").reindex(columns=LEAKY)
-        fair["published leak"] = rows[rows["protocol"] == LEAKY[0]].set_index("method")["leak"]
+        published = rows[rows["protocol"] == LEAKY[0]].set_index("method")
+        fair["published leak"], fair["published leak found"] = published["leak"], published["leak found"]
         return fair.join(leaky).sort_values("accuracy", ascending=False, kind="stable")
 
     def not_run(self) -> dict[str, str]:

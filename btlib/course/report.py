@@ -1,4 +1,4 @@
-"""One HTML page to hand in: the audit, the scores and their limits. It needs no other file, and shows no scan."""
+"""One HTML page to hand in: the audit, the scores and their limits. It shows no scan and names no file."""
 
 import base64
 import io
@@ -19,7 +19,7 @@ from btlib.course.tables import as_html, flatten
 from btlib.evaluation import Audit, Result
 from btlib.storage import atomic
 
-NAMED = 6  # files listed for a finding
+LISTED = 6  # conflicts
 
 
 def write_report(
@@ -31,8 +31,8 @@ def write_report(
     tables = {
         "counts": audit.counts,
         "findings": audit.findings(),
-        "conflicts": audit.conflicts[["name", "label"]].head(NAMED),
-        "scores": scores[["accuracy", "low", "high", "balanced accuracy", "leak"]],
+        "conflicts": audit.conflicts.groupby("picture")["label"].agg(", ".join).head(LISTED).to_frame("labels"),
+        "scores": scores[["accuracy", "low", "high", "balanced accuracy", "leak", "leak found"]],
         "per_class": result.per_class[["sensitivity", "specificity", "precision"]],
     }
     template = Path(__file__).with_name("report.html").read_text(encoding="utf-8")

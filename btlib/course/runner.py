@@ -83,8 +83,13 @@ def run(
         values = {"profile": profile} | {key: value for key, value in changed.items() if key in defaults[notebook]}
         with tempfile.TemporaryDirectory() as staging:
             content = _prepared(notebook, short, solved)
-            _execute(notebook, content, runs / notebook.name, values, variables | {"BTLIB_RUN_FIGURES": staging})
-            _publish(Path(staging), figures)
+            unfinished = runs / "unfinished" / notebook.name  # Papermill rewrites it after every cell
+            unfinished.parent.mkdir(exist_ok=True)
+            _execute(notebook, content, unfinished, values, variables | {"BTLIB_RUN_FIGURES": staging})
+            _publish(
+                {file: figures / file.name for file in Path(staging).iterdir()} | {unfinished: runs / notebook.name}
+            )
+            unfinished.unlink()
         print(f"{notebook.stem} took {time.perf_counter() - started:.0f} s", flush=True)
     index = write_site(runs, f"Run: {runs.name}.")
     print(f"Executed notebooks: {runs}\nTo read them in a browser: {index}\nFigures and tables: {figures}")
@@ -185,7 +190,7 @@ def _unwritten(source: str, folder: Path, number: str) -> str | None:
     return None
 
 
-def _publish(staging: Path, figures: Path) -> None:
+def _publish(targets: Mapping[Path, Path]) -> None:
     with ExitStack() as all_copied:  # so that a full disk leaves the old set, and not a mixture
-        for file in staging.iterdir():
-            shutil.copyfile(file, all_copied.enter_context(atomic(figures / file.name)))
+        for file, target in targets.items():
+            shutil.copyfile(file, all_copied.enter_context(atomic(target)))

@@ -14,8 +14,8 @@ from btlib.storage import atomic
 
 def write_site(executed: Path, stamp: str) -> Path:
     """A page for each notebook in this folder that ran to its end. Returns the index."""
-    notebooks = {file: nbformat.read(file, as_version=4) for file in sorted(executed.glob("[0-9][0-9]_*.ipynb"))}
-    finished = {file: notebook for file, notebook in notebooks.items() if _is_finished(notebook)}
+    files = sorted(executed.glob("[0-9][0-9]_*.ipynb"))
+    finished = {file: notebook for file in files if (notebook := _read_if_finished(file))}
     pages = [{"file": f"{file.stem}.html", **_about(notebook, file.stem)} for file, notebook in finished.items()]
     template = jinja2.Template(Path(__file__).with_name("site.html").read_text(encoding="utf-8"), autoescape=True)
     shared = {"pages": pages, "footer": f"{stamp} {NOTICE}", "colours": HtmlFormatter().get_style_defs(".highlight")}
@@ -31,8 +31,14 @@ def write_site(executed: Path, stamp: str) -> Path:
     return folder / "index.html"
 
 
-def _is_finished(notebook: Any) -> bool:
-    return all(cell.metadata.get("papermill", {}).get("status") == "completed" for cell in notebook.cells)
+def _read_if_finished(file: Path) -> Any:
+    try:
+        notebook = nbformat.read(file, as_version=4)
+    except (ValueError, nbformat.ValidationError):
+        print(f"{file} is damaged, and is left out of the site. Run that notebook again.")
+        return None
+    statuses = {cell.metadata.get("papermill", {}).get("status") for cell in notebook.cells}
+    return notebook if statuses == {"completed"} else None
 
 
 def _about(notebook: Any, name: str) -> dict[str, str]:

@@ -54,7 +54,7 @@ def use_pack(place: str | os.PathLike[str]) -> Path:
         raise ValueError(f"{place} must lead to the pack itself, and not to a page about it. {error}") from error
     os.environ["BTLIB_PACK"] = str(file)
     if pack.is_current:
-        print(f"Using the lecturer's pack, made under the profile {pack.facts['profile']}.")
+        print(f"Using the lecturer's pack, made under the profile {pack.profile}.")
     else:
         print("This pack was made by another version of btlib. Its data are used, and its results computed again.")
     return file

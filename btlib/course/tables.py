@@ -8,9 +8,10 @@ from typing import Any
 
 import pandas as pd
 
+from btlib.evaluation.result import describe_leak
 from btlib.storage import atomic
 
-FORMULA = r"[=+\-@\t\r]"
+FORMULA = r"[=+\-@\t\r\n]"
 
 
 def flatten(table: pd.DataFrame) -> pd.DataFrame:
@@ -33,12 +34,22 @@ def read_csv(path: Path) -> pd.DataFrame:
 
 
 def as_html(table: pd.DataFrame, caption: str = "") -> str:
-    style = table.style.hide(axis="index").format(_cell, na_rep="").format_index(escape="html", axis=1)
+    style = _leaks_in_words(table).style.hide(axis="index").format(_cell, na_rep="").format_index(escape="html", axis=1)
     return str(style.set_caption(html.escape(caption)).to_html())
 
 
 def as_text(table: pd.DataFrame) -> str:
-    return str(table.to_string(index=False, float_format=_cell))
+    return str(_leaks_in_words(table).to_string(index=False, float_format=_cell))
+
+
+def _leaks_in_words(table: pd.DataFrame) -> pd.DataFrame:
+    """A column "... leak found" is shown inside its column "... leak", where that is unknown."""
+    for found in [name for name in table if str(name).endswith("leak found")]:
+        if (leak := found.removesuffix(" found")) in table:
+            pairs = zip(table[leak], table[found], strict=True)
+            words = [describe_leak(*pair) if pd.notna(pair).any() else "" for pair in map(list, pairs)]
+            table = table.assign(**{leak: words}).drop(columns=found)
+    return table
 
 
 def _inert(cell: Any) -> Any:

@@ -11,14 +11,15 @@ from btlib.storage import explaining_a_full_disk
 
 MOST_UNPACKED = 20 * 10**9  # bytes
 MOST_MEMBERS = 10**6
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)  # what zipfile raises on bad bytes
 
 
 def open_zip(path: Path) -> zipfile.ZipFile:
     """Judged by its index alone: zipfile never unpacks more of a member than the index declares."""
     try:
         archive = zipfile.ZipFile(path)
-    except zipfile.BadZipFile as error:
-        raise ValueError(f"{path} is no zip file, or is cut short.") from error
+    except DAMAGE as error:
+        raise ValueError(f"{path} is no zip file, or is cut short or damaged.") from error
     members = archive.infolist()
     # Windows paths know both kinds of slash, and drive letters.
     escaping = [
@@ -50,7 +51,7 @@ def unpacked(path: Path, part: str = "") -> Iterator[Path]:
                     member.filename = member.filename.replace("\\", "/")  # as older Windows tools write them
                     if member.filename.startswith(part):
                         archive.extract(member, folder)
-            except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+            except DAMAGE as error:
                 raise ValueError(f"Cannot unpack {member.filename} from {path}: {error}") from error
         try:
             yield folder / part

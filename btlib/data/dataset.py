@@ -1,10 +1,14 @@
 """The one dataset type."""
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from btlib.data.fingerprints import WAVES, fingerprint
+from btlib.storage import digest
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -15,20 +19,25 @@ class Dataset:
     images: np.ndarray  # (n, size, size) uint8, each slice stretched to 0..255
     labels: np.ndarray  # class names
     groups: np.ndarray  # names of what must stay in one fold
-    patients: np.ndarray | None = None
+    patients: np.ndarray | None = None  # "" where only some are unknown
     masks: np.ndarray | None = None  # (n, size, size) bool, true inside the tumour
     folds: np.ndarray | None = None  # the publisher's fold numbers
     grades: np.ndarray | None = None  # "II", "III", "IV", or "" where there is none
     native_sizes: np.ndarray | None = None  # the longer side of each slice in its file
     origins: np.ndarray | None = None  # records of file, frame, format, height, width, part, and a digest of the pixels
+    # The fingerprints of the full-size originals, by the digest of the image that each became.
+    originals: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, values in self._arrays().items():
+            object.__setattr__(self, name, _as_array(name, values))
             if len(values) != len(self.images):
                 raise ValueError(f"There are {len(self.images)} images but {len(values)} {name}.")
 
     def _arrays(self) -> dict[str, np.ndarray]:
-        values = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "name"}
+        values = {
+            each.name: getattr(self, each.name) for each in fields(self) if each.name not in ("name", "originals")
+        }
         return {name: array for name, array in values.items() if array is not None}
 
     def __len__(self) -> int:
@@ -41,7 +50,10 @@ class Dataset:
         return replace(self, **subset)
 
     def __repr__(self) -> str:
-        patients = "patients unknown" if self.patients is None else f"{len(set(self.patients))} patient IDs"
+        patients = "patients unknown"
+        if self.patients is not None:
+            patients = f"{len(set(self.patients) - {''})} patient IDs"
+            patients += "" if self.knows_patients else f" (unknown for {np.sum(self.patients == '')} slices)"
         return (
             f"{self.name}: {len(self)} slices of {self.resolution}, {patients}, "
             f"{len(set(self.groups))} groups; classes: {', '.join(map(str, self.classes))}"
@@ -61,6 +73,17 @@ class Dataset:
     def classes(self) -> list[str]:
         return np.unique(self.labels).tolist()
 
+    @property
+    def knows_patients(self) -> bool:
+        """Whether every slice has a patient ID."""
+        return self.patients is not None and "" not in self.patients.tolist()
+
+    def fingerprints(self) -> np.ndarray:
+        """Each slice's fingerprint. For a slice as `load` gave it, that is its original's, whatever the size."""
+        known = (self.originals.get(digest(image.tobytes())) for image in self.images)
+        prints = [fingerprint(image) if each is None else each for image, each in zip(self.images, known, strict=True)]
+        return np.array(prints, np.float32).reshape(-1, WAVES, WAVES)
+
     def relabel(self, labels: Any) -> "Dataset":
         """The same slices with other labels."""
         return replace(self, labels=np.asarray(labels).astype(str))
@@ -73,7 +96,16 @@ class Dataset:
     def counts(self) -> pd.DataFrame:
         """Slices, patient IDs and groups in each class."""
         columns = {"class": self.labels, "patient IDs": self.patients, "groups": self.groups}
-        by_class = pd.DataFrame({name: values for name, values in columns.items() if values is not None}).groupby(
-            "class"
-        )
+        table = pd.DataFrame({name: values for name, values in columns.items() if values is not None})
+        by_class = table.replace({"patient IDs": {"": None}}).groupby("class")
         return pd.concat([by_class.size().rename("slices"), by_class.nunique()], axis=1)
+
+
+def _as_array(name: str, values: Any) -> np.ndarray:
+    """Read by position, whatever it came as. A pandas column would otherwise be read by its index."""
+    array = np.asanyarray(values)
+    if array.ndim == 1 and not array.dtype.names and (is_missing := pd.isna(array)).any():
+        if name not in ("patients", "grades"):
+            raise ValueError(f"{is_missing.sum()} of the {name} are missing, the first in row {is_missing.argmax()}.")
+        array = np.where(is_missing, "", array.astype(object))
+    return np.array(array.tolist()) if array.dtype == object else array

@@ -7,11 +7,10 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from btlib.data.fingerprints import find_copies, near_duplicates
 from btlib.storage import digest
 
-THUMBNAIL_SIZE = 32
-NEAR_DUPLICATE = 0.97  # the correlation of two thumbnails; docs/data.md says what it catches
-COPY = 0.998  # the same picture, saved again or resized
+NOBODY = "picture "  # starts the name of a group whose patient is unknown
 
 
 def family(patient: str) -> str:
@@ -19,37 +18,41 @@ def family(patient: str) -> str:
     return re.sub(r"(?<=\d)[A-Za-z]$", "", patient)
 
 
-def near_duplicates(thumbnails: np.ndarray, threshold: float = NEAR_DUPLICATE) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs (2, n) of slices that look the same, and their correlations. A blank slice looks like nothing."""
-    rows = thumbnails.reshape(len(thumbnails), -1).astype(np.float32)
-    rows -= rows.mean(axis=1, keepdims=True)
-    rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-6)
-    pairs, correlations = [], []
-    for start in range(0, len(rows), 1024):
-        block = rows[start : start + 1024] @ rows[start:].T
-        first, second = np.divmod(np.flatnonzero(block >= threshold), block.shape[1])
-        first, second = first[first < second], second[first < second]
-        pairs.append(np.stack([first, second]) + start)
-        correlations.append(block[first, second])
-    return np.hstack(pairs), np.hstack(correlations)
-
-
 def find_groups(
-    thumbnails: np.ndarray, patients: Sequence[str | None], families: bool = True, together: Sequence[str] = ()
+    prints: np.ndarray, patients: Sequence[str | None], families: bool = True, together: Sequence[str] = ()
 ) -> np.ndarray:
-    """Join slices that share a patient, a volume or a picture. A group takes the first of its members' names."""
-    pictures = np.array([digest(image.tobytes())[:12] for image in thumbnails])
+    """Join slices that share a patient, a volume or a picture, given their fingerprints."""
     owners = [family(patient) if families and patient else patient for patient in patients]
     owners = [owner or unit for owner, unit in zip(owners, together or owners, strict=True)]
-    names = np.array([owner or picture for owner, picture in zip(owners, pictures, strict=True)])
-    _, first, picture = np.unique(pictures, return_index=True, return_inverse=True)
-    not_blank = np.flatnonzero(thumbnails.any(axis=(1, 2)))  # blank slices are alike in everyone
+    _, first, picture = np.unique(prints, axis=0, return_index=True, return_inverse=True)
+    picture_names = [NOBODY + digest((prints[row] > 0).tobytes())[:12] for row in first]
+    names = np.array([owner or picture_names[number] for owner, number in zip(owners, picture, strict=True)])
     # Two known people can look alike, so only a copy joins them. A slice of nobody's joins any that it resembles.
-    is_loose = np.array([not owner for owner in owners])[first]
-    alike, correlations = near_duplicates(thumbnails[first])
-    alike = alike[:, is_loose[alike].any(axis=0) | (correlations >= COPY)]
-    pairs = np.hstack([[not_blank, first[picture[not_blank]]], first[alike]])
-    known, nodes = np.unique(names, return_inverse=True)
+    loose = first[np.char.startswith(names[first], NOBODY)]
+    alike = near_duplicates(prints[loose], prints[first])
+    return join_groups(names, np.hstack([copies_among(prints), [loose[alike[0]], first[alike[1]]]]))
+
+
+def copies_among(prints: np.ndarray) -> np.ndarray:
+    """Pairs (2, n) that link every picture to its copies."""
+    _, first, picture = np.unique(prints, axis=0, return_index=True, return_inverse=True)
+    not_blank = np.flatnonzero(prints.any(axis=(1, 2)))  # blank slices are alike in everyone
+    identical = [not_blank, first[picture[not_blank]]]  # kept apart, since a thousand of them make a million pairs
+    return np.hstack([identical, first[find_copies(prints[first], prints[first])[0]]])
+
+
+def sharing(names: np.ndarray) -> np.ndarray:
+    """Pairs (2, n) that link the rows with the same name. An empty name links nothing."""
+    _, first, number = np.unique(names, return_index=True, return_inverse=True)
+    named = np.flatnonzero(names.astype(str) != "")
+    return np.stack([named, first[number[named]]])
+
+
+def join_groups(names: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """Merge the groups of these pairs (2, n) of rows. A merged group takes its first name, a patient's if it can."""
+    known = np.array(sorted(set(names.tolist()), key=lambda name: (str(name).startswith(NOBODY), name)))
+    place = {name: number for number, name in enumerate(known.tolist())}
+    nodes = np.array([place[name] for name in names.tolist()])
     return known[leaders(nodes[pairs], len(known))[nodes]]
 
 

@@ -8,11 +8,12 @@ import functools
 import json
 import os
 import zipfile
-import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from btlib.data.archives import open_zip
+from btlib.data.archives import DAMAGE, open_zip
 from btlib.storage import atomic, source_digest, stamp
 
 FORMAT_VERSION = 1
@@ -31,13 +32,24 @@ class Pack:
             self.checksums = {member.filename: member.CRC for member in archive.infolist()}
             if INDEX not in self.checksums:
                 raise ValueError(f"{path} is a zip, but no lecturer's pack: it has no {INDEX}. `btlib pack` makes one.")
-            self.facts = json.loads(archive.read(INDEX))
-        if self.facts["format"] != FORMAT_VERSION:
+            with self._explaining_damage():
+                self.facts = json.loads(archive.read(INDEX))
+                is_newer = self.facts["format"] > FORMAT_VERSION
+        if is_newer:
             raise ValueError(f"{path} has format version {self.facts['format']}, from a newer btlib. Update this one.")
+        with self._explaining_damage():
+            self.code, self.profile = self.facts["code"], self.facts["profile"]
+
+    @contextmanager
+    def _explaining_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except (*DAMAGE, LookupError, TypeError) as error:
+            raise ValueError(f"{self.path} is damaged; delete it and fetch it again. The cause: {error!r}") from error
 
     @property
     def is_current(self) -> bool:
-        return self.facts["code"] == code_version()
+        return self.code == code_version()
 
     @functools.cached_property
     def _archive(self) -> zipfile.ZipFile:
@@ -45,10 +57,8 @@ class Pack:
         return zipfile.ZipFile(self.path)
 
     def read(self, name: str) -> bytes:
-        try:
+        with self._explaining_damage():
             return self._archive.read(name)
-        except (zipfile.BadZipFile, zlib.error) as error:
-            raise ValueError(f"{self.path} is damaged; delete it and fetch it again. The cause: {error}") from error
 
     def data_checksums(self, name: str) -> list[tuple[str, int]]:
         """Identifies one data set's files on any machine. Empty if the pack lacks them."""

@@ -7,7 +7,8 @@ import numpy as np
 from PIL import Image
 
 from btlib.data.dataset import Dataset
-from btlib.data.groups import THUMBNAIL_SIZE, find_groups
+from btlib.data.fingerprints import fingerprint
+from btlib.data.groups import find_groups
 from btlib.storage import digest
 
 ORIGIN_FIELDS = "file,frame,format,height,width,part,pixels"
@@ -54,14 +55,14 @@ def resize_mask(mask: np.ndarray, size: int) -> np.ndarray:
 
 def assemble(name: str, slices: Iterable[Slice], size: int, families: bool = True) -> Dataset:
     """Preprocess slices one at a time, so that the originals are never all in memory."""
-    small, thumbnails, origins = [], [], []
+    small, prints, origins = [], [], []
     for item in slices:
         image = item.image.astype(np.float32)
         if not (is_number := np.isfinite(image)).all():
             image[~is_number] = image[is_number].min(initial=0)
         mask = None if item.mask is None else resize_mask(item.mask, size)
         small.append(replace(item, image=stretch(resize(image, size)), mask=mask))
-        thumbnails.append(stretch(resize(image, THUMBNAIL_SIZE)))  # so that groups are the same at every size
+        prints.append(fingerprint(image))  # so that groups are the same at every size
         pixels = digest(stretch(image).tobytes(), image.shape)[:16]
         origins.append((item.file, item.frame, item.format, *image.shape, item.part, pixels))
     if not small:
@@ -75,13 +76,14 @@ def assemble(name: str, slices: Iterable[Slice], size: int, families: bool = Tru
         name=name,
         images=np.stack([item.image for item in small]),
         labels=np.array(labels),
-        groups=find_groups(np.stack(thumbnails), patients, families, together),
+        groups=find_groups(np.stack(prints), patients, families, together),
         patients=None if None in patients else np.array(patients),
         masks=np.stack([blank if item.mask is None else item.mask for item in small]) if has_masks else None,
         folds=None if None in folds else np.array(folds),
         grades=np.array(grades) if any(grades) else None,
         native_sizes=np.maximum(table["height"], table["width"]),
         origins=table,
+        originals={digest(item.image.tobytes()): each for item, each in zip(small, prints, strict=True)},
     )
     return data[_series_in_order(small)] if any(item.place for item in small) else data
 

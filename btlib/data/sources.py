@@ -1,6 +1,7 @@
 """`load`: find a data set, read it once, and keep the preprocessed arrays."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from btlib.data import archives, figshare, folders, kaggle, manifest, pack, phantom
+from btlib.data.copies import with_patients_from
 from btlib.data.dataset import Dataset
 from btlib.data.rows import Rows, listed_files, read_slices
 from btlib.data.slices import Slice, assemble
@@ -38,8 +40,18 @@ def load(source: str | os.PathLike[str], size: int = 128) -> Dataset:
     else:
         files, read = named_source(name)
         contents = files_digest(files)
-    slices = (lambda: map(kaggle.rename_sartaj, read())) if name == "sartaj" else read
-    return _prepare(name, contents, slices, size, families=name != "lgg")  # LGG's A61A and A61B are two people
+    if name == "sartaj":
+        return _with_figshares_patients(_prepare(name, contents, lambda: map(kaggle.rename_sartaj, read()), size))
+    return _prepare(name, contents, read, size, families=name != "lgg")  # LGG's A61A and A61B are two people
+
+
+def _with_figshares_patients(sartaj: Dataset) -> Dataset:
+    """Most of Sartaj's images are copies of Figshare slices, whose patients are known."""
+    try:
+        return with_patients_from(sartaj, load("figshare", size=32))
+    except OSError as cause:
+        warnings.warn(f"Sartaj's patients are all unknown, since they come from Figshare. {cause}", stacklevel=3)
+        return sartaj
 
 
 def named_source(name: str) -> Source:

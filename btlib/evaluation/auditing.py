@@ -10,8 +10,8 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.tree import DecisionTreeClassifier
 
 from btlib.data import Dataset, load
-from btlib.data.groups import COPY, THUMBNAIL_SIZE, leaders, near_duplicates
-from btlib.data.slices import resize, stretch
+from btlib.data.fingerprints import CERTAIN_COPY, find_copies, near_duplicates
+from btlib.data.groups import leaders
 from btlib.storage import digest
 
 TELLING = 0.1  # a shortcut this far above guessing is worth a warning
@@ -83,12 +83,12 @@ def audit(source: Dataset | str | os.PathLike[str]) -> Audit:
         origins = pd.DataFrame({"pixels": [digest(image.tobytes()) for image in data.images], "part": ""})
     else:
         origins = pd.DataFrame(data.origins)
-    names, blank = np.array(data.names()), data.images.max(axis=(1, 2)) == data.images.min(axis=(1, 2))
+    names, blank = np.array(data.names()), np.ptp(data.images, axis=(1, 2)) == 0
     _, first, picture = np.unique(origins["pixels"].to_numpy(str), return_index=True, return_inverse=True)
     rows, exact = np.arange(len(data)), first[picture]
-    alike, correlations = near_duplicates(np.stack([stretch(resize(data.images[at], THUMBNAIL_SIZE)) for at in first]))
-    alike = first[alike]
-    copy = leaders(alike[:, correlations >= COPY], len(data))[exact]
+    prints = data.fingerprints()[first]
+    alike = first[np.hstack([find_copies(prints, prints)[0], near_duplicates(prints, prints)])]
+    copy = leaders(first[find_copies(prints, prints, CERTAIN_COPY)[0]], len(data))[exact]
     near = rows.copy()
     np.minimum.at(near, alike.max(axis=0), alike.min(axis=0))  # the earliest that it resembles
     original = np.where(blank, rows, np.where(exact < rows, exact, near))
@@ -112,7 +112,7 @@ def audit(source: Dataset | str | os.PathLike[str]) -> Audit:
     }
     patients = pd.crosstab(data.groups, data.labels).rename_axis(index="group", columns="class")
     shortcuts = _shortcuts(data, origins)
-    return Audit(repr(data), data.counts(), patients, pd.DataFrame(slices), shortcuts, data.patients is not None)
+    return Audit(repr(data), data.counts(), patients, pd.DataFrame(slices), shortcuts, data.knows_patients)
 
 
 def _shortcuts(data: Dataset, origins: pd.DataFrame) -> pd.DataFrame:

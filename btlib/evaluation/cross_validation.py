@@ -17,11 +17,14 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from btlib.data import Dataset, pack
 from btlib.evaluation.keys import data_key, model_key
+from btlib.evaluation.leak import LeakMeter
 from btlib.evaluation.packed import collect_weights, packed_model, portable_key
 from btlib.evaluation.result import Models, Result
 from btlib.evaluation.splits import describe, folds
+from btlib.past import UNKNOWN, Past
 from btlib.progress import Progress
 from btlib.storage import cached, digest
+from btlib.trained_parts import past_of, recorded_past, remember
 
 
 @dataclass
@@ -30,6 +33,7 @@ class FittedFold:
     answers: pd.DataFrame
     fit_seconds: float
     warnings: list[tuple[str, type[Warning]]]
+    earlier: Past  # what the model had been trained on before this fold
 
 
 def evaluate(
@@ -41,28 +45,50 @@ def evaluate(
     Each fold starts afresh, unless `model` is fitted and has `warm_start=True`: then each starts from a copy of it.
     """
     pairs = folds(data, split, n_folds, seed)
-    fitter = _Fitter(model, data, cache)
+    fitter, meter = _Fitter(model, data, cache), LeakMeter(data)
     progress = Progress("Folds", len(pairs))
-    tables, fitted = [], []
+    tables, models, seconds = [], Models(), []
     for number, (train, test) in enumerate(pairs, start=1):
-        seen, fold = fitter.seen(train), fitter.fold(train, test, is_first=number == 1)
+        fold = fitter.fold(train, test, is_first=number == 1)
         for message, category in fold.warnings:
             warnings.warn(f"Fold {number}: {message}", category, stacklevel=2)
-        groups = data.groups[test]
-        facts = {"index": test, "fold": number, "group": groups, "label": data.labels[test]}
-        tables.append(
-            pd.DataFrame(facts).join(fold.answers).assign(leaked=[group in seen for group in groups.tolist()])
-        )
-        fitted.append(fold)
+        tables.append(_predictions(meter, number, train, test, fold.answers, fold.earlier))
+        models.append(_remembering(fold.model, fold.earlier | meter.past(train)))
+        seconds.append(fold.fit_seconds)
         progress.update()
-    return Result(
-        predictions=pd.concat(tables, ignore_index=True),
-        models=Models(fold.model for fold in fitted),
-        fit_seconds=[fold.fit_seconds for fold in fitted],
-        classes=data.classes,
-        data=data.name,
-        split=describe(data, split),
-    )
+    name = describe(data, split)
+    if name == "by patient" and not all((table["leaked"] | table["checked"]).all() for table in tables):
+        name = "past unknown"
+    return Result(pd.concat(tables, ignore_index=True), models, seconds, data.classes, data.name, name)
+
+
+def evaluate_fitted(model: Any, data: Dataset) -> Result:
+    """Score a fitted model on every slice of `data`, with no refitting. Its leak is measured too."""
+    if not len(data):
+        raise ValueError(f"{data.name} has no slices to test on.")
+    classes = sorted({*data.classes, *np.asarray(getattr(model, "classes_", [])).tolist()}, key=str)
+    answers = _answers(model, inputs(model, data.images), classes)
+    if not set(data.classes) & set(getattr(model, "classes_", data.classes)):
+        raise ValueError(f"The model knows the classes {model.classes_.tolist()}, and these data have {data.classes}.")
+    past, rows = past_of(model), np.arange(len(data))
+    table = _predictions(LeakMeter(data), 1, rows[:0], rows, answers, UNKNOWN if past == Past() else past)
+    return Result(table, Models([model]), [0.0], classes, data.name, "as fitted")
+
+
+def _predictions(
+    meter: LeakMeter, number: int, train: np.ndarray, test: np.ndarray, answers: pd.DataFrame, earlier: Past
+) -> pd.DataFrame:
+    data = meter.data
+    facts = pd.DataFrame({"index": test, "fold": number, "group": data.groups[test], "label": data.labels[test]})
+    is_checked = data.knows_patients and earlier.is_known
+    return facts.join(answers).assign(leaked=meter.leaked(test, train, earlier), checked=is_checked)
+
+
+def _remembering(model: Any, past: Past) -> Any:
+    if isinstance(model, partial):  # a pack stood in for it, and it is made when first used
+        return partial(lambda: _remembering(model(), past))
+    remember(model, past)
+    return model
 
 
 def fit_on_all(model: Any, data: Dataset) -> Any:
@@ -75,9 +101,10 @@ class _Fitter:
     """Takes a fold from the lecturer's pack, or from the cache, or else fits it."""
 
     def __init__(self, model: Any, data: Dataset, cache: bool) -> None:
-        self.start, self.seen_before = starting_point(model)
+        self.start = starting_point(model)
+        self.earlier = past_of(self.start)
         self.data, self.cache = data, cache
-        self.given = (data_key(data), sorted(map(repr, self.seen_before))) if cache else ()
+        self.given = (data_key(data), self.earlier.key()) if cache else ()
         self.portable = portable_key(self.start, data) if cache else None
 
     @cached_property
@@ -85,15 +112,12 @@ class _Fitter:
         key = model_key(self.start, self.data) if self.cache else None
         return key and digest(key, *self.given)
 
-    def seen(self, train: np.ndarray) -> frozenset[Any]:
-        return self.seen_before | frozenset(self.data.groups[train].tolist())
-
     def fold(self, train: np.ndarray, test: np.ndarray, is_first: bool) -> FittedFold:
         name = self.portable and digest(self.portable, *self.given, train.tolist(), test.tolist())
         if name and (found := pack.recall("folds", name)):
             notes: list[Any] = [(message, UserWarning) for message in found["warnings"]]
             later = partial(self._model, name, train, test)
-            return FittedFold(later, pd.DataFrame(found["answers"]), found["seconds"], notes)
+            return FittedFold(later, pd.DataFrame(found["answers"]), found["seconds"], notes, self.earlier)
         fold = self._own(train, test)
         if name and pack.collecting():
             answers, messages = fold.answers.to_dict("list"), [message for message, _ in fold.warnings]
@@ -103,7 +127,7 @@ class _Fitter:
 
     def _own(self, train: np.ndarray, test: np.ndarray) -> FittedFold:
         key = self.key and digest(self.key, train.tolist(), test.tolist())
-        fit = partial(fit_fold, self.start, self.data, train, test, self.seen(train))
+        fit = partial(fit_fold, self.start, self.data, train, test, self.earlier)
         return cached("folds", key, fit, origin=self.start)
 
     def _model(self, name: str, train: np.ndarray, test: np.ndarray) -> Any:
@@ -111,27 +135,14 @@ class _Fitter:
         return self._own(train, test).model if model is None else model
 
 
-def starting_point(model: Any) -> tuple[Any, frozenset[Any]]:
-    """What each fold copies and fits, and the groups that it has trained on already."""
+def starting_point(model: Any) -> Any:
+    """What each fold copies and fits: an unfitted clone, unless some part is set to continue from its weights."""
     nested = [value for value in model.get_params().values() if isinstance(value, BaseEstimator)]
-    warm = [part for part in [model, *nested] if getattr(part, "warm_start", False) and hasattr(part, "classes_")]
-    start = copy.deepcopy(model) if warm else clone(model)
-    memories = [
-        part.groups_already_seen()
-        for part in [start, *start.get_params().values()]
-        if isinstance(part, BaseEstimator) and hasattr(part, "groups_already_seen")
-    ]
-    if any(not hasattr(part, "groups_already_seen") for part in warm):
-        memories.append(getattr(model, "trained_groups_", None))
-    if None in memories:
-        raise ValueError(
-            "This model starts from trained weights, but does not know which groups it was trained on, so its leak "
-            "cannot be measured. Fit a CNNClassifier with groups=data.groups, or take the model from result.models."
-        )
-    return start, frozenset().union(*memories)
+    is_warm = any(getattr(part, "warm_start", False) and hasattr(part, "classes_") for part in [model, *nested])
+    return copy.deepcopy(model) if is_warm else clone(model)
 
 
-def fit_fold(start: Any, data: Dataset, train: np.ndarray, test: np.ndarray, seen: frozenset[Any]) -> FittedFold:
+def fit_fold(start: Any, data: Dataset, train: np.ndarray, test: np.ndarray, earlier: Past) -> FittedFold:
     model = copy.deepcopy(start)
     extras = {name: values for name, values in [("groups", data.groups), ("masks", data.masks)] if values is not None}
     with sklearn.config_context(enable_metadata_routing=True), warnings.catch_warnings(record=True) as caught:
@@ -143,10 +154,9 @@ def fit_fold(start: Any, data: Dataset, train: np.ndarray, test: np.ndarray, see
         )
         seconds = time.perf_counter() - started
         answers = _answers(model, inputs(model, data.images[test]), data.classes)
-    model.trained_groups_ = seen
-    return FittedFold(
-        model, answers, seconds, list(dict.fromkeys((str(item.message), item.category) for item in caught))
-    )
+    notes = list(dict.fromkeys((str(item.message), item.category) for item in caught))
+    # A function that loads a saved network shows its past only once it has been called.
+    return FittedFold(model, answers, seconds, notes, earlier | recorded_past(model, "inherited_past_"))
 
 
 def inputs(model: Any, images: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from btlib.data import Dataset
+from btlib.past import Past
 from btlib.storage import digest, source_digest
 
 LIBRARIES = ("numpy", "scipy", "sklearn", "pandas", "jax", "flax", "optax")
@@ -26,7 +27,11 @@ class _KeyPickler(cloudpickle.Pickler):
         self.packages = set(LIBRARIES)
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Past):
+            return str, (value.key(),)
         if isinstance(value, BaseEstimator):
+            if hasattr(value, "cache_key") and hasattr(value, "classes_") and not getattr(value, "warm_start", False):
+                raise pickle.PicklingError("its key says what `fit` would return, and not what it holds now")
             if getattr(value, "random_state", 0) is None:
                 raise pickle.PicklingError("an unseeded model differs from run to run")
             if type(value).__module__.startswith("btlib.") and hasattr(value, "cache_key"):

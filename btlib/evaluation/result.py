@@ -13,6 +13,15 @@ from sklearn.metrics import roc_auc_score
 RESAMPLES = 2000
 
 
+def describe_leak(leak: float, found: float = 0) -> str:
+    """A leak in words. One that is not 0 is never rounded to it."""
+    share = found if np.isnan(leak) else leak
+    percent = f"{100 * share:.1g}%" if 0 < share < 0.01 else f"{share:.0%}"
+    if not np.isnan(leak):
+        return percent
+    return f"unknown, at least {percent}" if share > 0 else "unknown"
+
+
 class Models(UserList[Any]):
     """A list of fitted models. One that a lecturer's pack stood in for is a `partial`, and is made when first used."""
 
@@ -26,7 +35,7 @@ class Models(UserList[Any]):
 class Result:
     """Scores run from 0 to 1 and are pooled over folds, except in `folds`."""
 
-    predictions: pd.DataFrame  # index, fold, group, label, predicted, p_<class> or score_<class>, leaked
+    predictions: pd.DataFrame  # index, fold, group, label, predicted, p_<class> or score_<class>, leaked, checked
     models: Models
     fit_seconds: list[float]
     classes: list[str]
@@ -67,7 +76,13 @@ class Result:
 
     @property
     def leak(self) -> float:
-        """The share of tested slices whose group the model had already trained on."""
+        """The share of tested slices whose patient the model had already trained on; NaN if that cannot be known."""
+        is_settled = self.predictions["leaked"] | self.predictions.get("checked", False)
+        return self.leak_found if is_settled.all() else np.nan
+
+    @property
+    def leak_found(self) -> float:
+        """The share that is known to have leaked. The true leak is at least this."""
         return float(self.predictions["leaked"].mean())
 
     @property
@@ -140,7 +155,10 @@ class Result:
     def interval(self) -> tuple[float, float]:
         """The 95 % interval of `accuracy`."""
         low, high = np.quantile(self._resampled, [0.025, 0.975])
-        return float(low), float(high)
+        # Resampling cannot draw a kind of patient that the test missed, and n groups can miss this share by chance.
+        missed = 1 - 0.025 ** (1 / len(self.per_patient))
+        if_all_wrong = self.accuracy * (1 - missed)
+        return float(min(low, if_all_wrong)), float(max(high, if_all_wrong + missed))
 
     @property
     def standard_error(self) -> float:
@@ -158,6 +176,7 @@ class Result:
                 "AUC": self.auc,
                 "loss": self.loss,
                 "leak": self.leak,
+                "leak found": self.leak_found,
                 "fit seconds": sum(self.fit_seconds),
             }
         )
@@ -171,4 +190,4 @@ class Result:
     def __repr__(self) -> str:
         low, high = self.interval
         accuracy = f"accuracy {self.accuracy:.1%} (95% interval {low:.1%} to {high:.1%})"
-        return f"{self.data}, {self.split}: {accuracy}, leak {self.leak:.0%}"
+        return f"{self.data}, {self.split}: {accuracy}, leak {describe_leak(self.leak, self.leak_found)}"

@@ -50,8 +50,8 @@ def holdout(
 def describe(data: Dataset, split: Any) -> str:
     """What to call a split in tables and figures."""
     if not isinstance(split, str):
-        return "patients unknown" if data.patients is None else "given folds"
-    by_patient = "patients unknown" if data.patients is None else "by patient"
+        return "given folds" if data.knows_patients else "patients unknown"
+    by_patient = "by patient" if data.knows_patients else "patients unknown"
     return {"patient": by_patient, "slice": "by slice", "official": "official folds"}[split]
 
 
@@ -74,7 +74,7 @@ def _units(data: Dataset, split: str, needed: int) -> np.ndarray:
     if split not in ("patient", "slice"):
         raise ValueError(f"No split is called {split!r}. There are 'patient', 'slice' and, for folds, 'official'.")
     units = data.groups if split == "patient" else np.arange(len(data))
-    noun = "slices" if split == "slice" else "groups" if data.patients is None else "patients"
+    noun = "slices" if split == "slice" else "patients" if data.knows_patients else "groups"
     counts = pd.Series(units).groupby(data.labels).nunique()
     found = ", ".join(f"{name!r} has {count}" for name, count in counts.items() if count < needed or len(counts) < 2)
     if len(counts) < 2:

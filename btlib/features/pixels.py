@@ -20,13 +20,15 @@ class Thumbnails(ImageTransformer):
 
 
 class Equalise(ImageTransformer):
-    """Histogram equalisation: each pixel becomes its rank within its image, from 0 to 255."""
+    """Histogram equalisation: each pixel becomes its rank within its image, from 0 to 255. The darkest stay black."""
 
     def transform(self, X: Any) -> np.ndarray:
-        # scikit-image's equalize_hist gives the same in floats, too slowly to repeat in every fold.
+        # Not scikit-image's equalize_hist, which turns a large black background grey.
         images = check_slices(X)
         equalised = np.empty_like(images)
         for image, target in zip(images, equalised, strict=True):
-            ranks = np.bincount(image.ravel()).cumsum() * (255 / image.size)
+            counts = np.bincount(image.ravel()).cumsum()
+            darkest = counts[image.min()]
+            ranks = np.maximum(counts - darkest, 0) * (255 / max(image.size - darkest, 1))
             np.rint(ranks).astype(np.uint8).take(image, out=target, mode="clip")
         return equalised

@@ -17,6 +17,7 @@ from flax import nnx
 from btlib.data import pack
 from btlib.models import backbones
 from btlib.models.network import Tap, check_size
+from btlib.past import Past
 from btlib.storage import atomic, digest, download_folder, places, stamp
 
 
@@ -160,6 +161,8 @@ def outline(name: str, size: int, imagenet: bool = False) -> tuple[dict[str, tup
 
 class Pretrained(nnx.Module):
     """Maps images (n, size, size, 1) to a network's last features, or with `imagenet` to its 1,000 logits."""
+
+    past = Past()  # ImageNet holds no patients
 
     def __init__(
         self, name: str, size: int, imagenet: bool = False, weights: Mapping[str, np.ndarray] | None = None

@@ -9,19 +9,19 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.metrics import auc, roc_curve
 
 from btlib.evaluation import Result
+from btlib.evaluation.result import describe_leak
 from btlib.plots.style import SHADED, class_colours, literal, panels
 
 
 def _leak(result: Result) -> str:
-    """Without patient IDs only copies can be counted, and a leak of 0 would promise too much."""
-    return "patients unknown" if result.split == "patients unknown" else f"leak {result.leak:.0%}"
+    return f"leak {describe_leak(result.leak, result.leak_found)}"
 
 
 def accuracies(results: Mapping[str, Result], baseline: float | None = None) -> Figure:
-    """Accuracy with its 95 % interval, marked by whether the result leaks."""
+    """Accuracy with its 95 % interval, marked by whether the result may leak."""
     figure, ax = plt.subplots(figsize=(10, 1.6 + 0.5 * len(results)))
     for row, result in enumerate(results.values()):
-        colour, marker = ("C1", "D") if result.leak else ("C0", "o")
+        colour, marker = ("C1", "D") if result.leak != 0 else ("C0", "o")
         ax.plot(result.interval, [row, row], color=colour)
         ax.plot(result.accuracy, row, marker, color=colour, markersize=9)
         note = f"{result.accuracy:.1%}, {_leak(result)}"

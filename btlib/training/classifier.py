@@ -1,23 +1,27 @@
 """A Flax network as a scikit-learn classifier."""
 
 import inspect
+import warnings
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any, ClassVar
 
-import jax
 import numpy as np
 from flax import nnx
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
+from btlib.data.fingerprints import fingerprints
 from btlib.data.holdout import hold_out
 from btlib.models import GridNetwork, Guided
 from btlib.models.papers import look_up
 from btlib.models.pretrained import FineTuned, weights_identity
 from btlib.models.recipe import Recipe
+from btlib.past import Past
 from btlib.storage import digest
+from btlib.trained_parts import past_of, recorded_past, remember
+from btlib.training.checks import check_images, check_masks, check_outputs
 from btlib.training.cores import program_for
 from btlib.training.loop import check_learnt, train
 from btlib.training.program import fingerprint
@@ -36,6 +40,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
     """
 
     __metadata_request__fit: ClassVar = {"groups": True, "masks": True}
+    past_: Past
 
     def __init__(
         self,
@@ -98,7 +103,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None, masks: Any = None) -> "CNNClassifier":
         """`groups` keep patients out of their own validation. `masks` are for networks that learn from them."""
-        images, y, recipe = _check_images(X), column_or_1d(y), self.recipe()
+        images, y, recipe = check_images(X), column_or_1d(y), self.recipe()
         check_consistent_length(images, y, groups, masks)
         size, classes = images.shape[1], self.classes_ if self._continues() else np.unique(y)
         if len(classes) < 2:
@@ -106,17 +111,16 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         if unknown := set(y.tolist()) - set(classes.tolist()):
             raise ValueError(f"A warm start cannot add the classes {sorted(unknown)} to {classes.tolist()}.")
         labels = np.searchsorted(classes, y).astype(np.int32)
-        network, earlier_groups = self._starting_point(size, len(classes)), self.groups_already_seen()
+        network = self._starting_point(size, len(classes))
+        earlier = self.past_ if self._continues() else past_of(self.network) | recorded_past(network, "past")
 
         rng = np.random.default_rng(self.random_state)
-        split = np.arange(len(y)), np.arange(0)
-        if recipe.validation_fraction:
-            units = np.arange(len(y)) if groups is None or self.validation_split == "slice" else np.asarray(groups)
-            split = hold_out(labels, units, recipe.validation_fraction, self.random_state)
-        _check_outputs(network, size, len(classes))
+        split = self._split(labels, groups, recipe.validation_fraction)
+        recipe = recipe if len(split[1]) else replace(recipe, early_stopping=False)
+        check_outputs(network, size, len(classes))
         identity = fingerprint(network, size)
         program = program_for(network, identity, self.n_jobs)
-        masks = _check_masks(masks, images) if masks is not None and hasattr(network, "losses") else None
+        masks = check_masks(masks, images) if masks is not None and hasattr(network, "losses") else None
         outcome = train(program, split_weights(network), (images, masks), labels, split, recipe, rng, self.verbose)
         check_learnt(program, outcome, images[rng.permutation(split[0])[:128]], classes, recipe)
 
@@ -125,13 +129,29 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         self.classes_: np.ndarray = classes
         self.size_, self.history_, self.validation_rows_ = size, outcome.history, split[1]
         self.n_parameters_ = count_parameters(network)
-        self.trained_groups_: frozenset[Any] | None = None
-        if groups is not None and earlier_groups is not None:
-            self.trained_groups_ = earlier_groups | frozenset(np.asarray(groups).tolist())
+        self.inherited_past_ = earlier
         nnx.update(network, outcome.params, outcome.rest)
         self.keep_weights(self._source if continues else self.network, get_weights(network))
-        self._ready: tuple[nnx.Module, str] | None = (self._mark_trained(network), identity)
+        network.eval()
+        self._ready: tuple[nnx.Module, str] | None = (network, identity)
+        remember(self, earlier | Past.of(fingerprints(images), groups))
         return self
+
+    def _split(self, labels: np.ndarray, groups: Any, fraction: float) -> tuple[np.ndarray, np.ndarray]:
+        """Training and validation rows. A network's own early stopping is dropped where it could only leak."""
+        rows = np.arange(len(labels))
+        if not fraction:
+            return rows, rows[:0]
+        try:
+            if groups is None and self.validation_split == "patient":
+                raise ValueError("Validating by patient needs `groups`, or else validation_split='slice', which leaks.")
+            units = rows if self.validation_split == "slice" else np.asarray(groups)
+            return hold_out(labels, units, fraction, self.random_state)
+        except ValueError as cause:
+            if self.early_stopping or self.validation_fraction:
+                raise ValueError(f"{cause} Or pass early_stopping=False and validation_fraction=0.") from cause
+            warnings.warn(f"Training on every slice, with no early stopping. {cause}", stacklevel=3)
+            return rows, rows[:0]
 
     def keep_weights(self, source: Any, weights: dict[str, np.ndarray]) -> None:
         """Take these as the fitted weights of the network that `source` makes."""
@@ -143,7 +163,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         network, identity = self._restored()
         program = program_for(network, identity, self.n_jobs)
         params, rest = program.place(split_weights(network))
-        return softmax(program.logits(params, rest, _check_images(X, self.size_)).astype(np.float64), axis=1)
+        return softmax(program.logits(params, rest, check_images(X, self.size_)).astype(np.float64), axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
         best = self.predict_proba(X).argmax(axis=1)
@@ -152,11 +172,9 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
     @property
     def network_(self) -> nnx.Module:
         """A copy of the trained Flax module, in evaluation mode. Feed it `standardise(images)`."""
-        return nnx.clone(self._restored()[0])
-
-    def groups_already_seen(self) -> frozenset[Any] | None:
-        """The groups behind the weights that `fit` would start from; None if that is not known."""
-        return self.trained_groups_ if self._continues() else getattr(self.network, "trained_groups", frozenset())
+        network = nnx.clone(self._restored()[0])
+        network.past = self.past_  # type: ignore[attr-defined]  # for whichever model it becomes a part of
+        return network
 
     def cache_key(self, size: int, n_classes: int) -> str | None:
         """Everything besides the data that decides what `fit` returns; None if chance has a say."""
@@ -173,7 +191,11 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
             start: list[Any] = [description]  # tracing thousands of a grid's networks would take minutes
         else:
             network = self._starting_point(size, n_classes)
-            start = [fingerprint(network, size), *(array.tobytes() for array in get_weights(network).values())]
+            start = [
+                fingerprint(network, size),
+                recorded_past(network, "past").key(),
+                *(array.tobytes() for array in get_weights(network).values()),
+            ]
         return digest(
             *start,
             self.n_jobs,
@@ -182,7 +204,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
             self.random_state,
             self.warm_start,
             (self.classes_.tolist(), self.n_steps_) if self._continues() else None,
-            sorted(map(repr, self.groups_already_seen() or ())),
+            (self.past_ if self._continues() else Past()).key(),
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -208,14 +230,9 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         if self._ready is None:
             network = construct(self._source, self.size_, len(self.classes_), seed=0)
             set_weights(network, self._weights)
-            self._ready = (self._mark_trained(network), fingerprint(network, self.size_))
+            network.eval()
+            self._ready = (network, fingerprint(network, self.size_))
         return self._ready
-
-    def _mark_trained(self, network: nnx.Module) -> nnx.Module:
-        network.eval()
-        # So that the leak is still measured if this module is handed to another classifier.
-        network.trained_groups = self.trained_groups_  # type: ignore[attr-defined]
-        return network
 
 
 def _describe_builtin(network: Any) -> str | None:
@@ -247,34 +264,3 @@ def construct(network: Any, size: int, n_classes: int, seed: int) -> nnx.Module:
             f"got {network!r}."
         ) from error
     return make(size, n_classes, rngs=nnx.Rngs(seed))
-
-
-def _check_images(X: Any, size: int | None = None) -> np.ndarray:
-    images = np.asarray(X)
-    if images.ndim == 4 and images.shape[-1] == 1:
-        images = images[..., 0]
-    if images.ndim != 3 or images.shape[1] != images.shape[2] or not images.size:
-        raise ValueError(f"Expected square grey images, shaped (n, size, size), and got the shape {images.shape}.")
-    if size not in (None, images.shape[1]):
-        raise ValueError(f"This network was fitted on images of {size} px, and these have {images.shape[1]} px.")
-    if images.dtype == np.uint8:
-        return images
-    if not np.isfinite(images).all():
-        raise ValueError("The images contain NaN or infinity.")
-    return images.astype(np.float32, copy=False)
-
-
-def _check_masks(masks: Any, images: np.ndarray) -> np.ndarray | None:
-    if np.shape(masks) != images.shape:
-        raise ValueError(f"The masks must have the images' shape, {images.shape}, and not {np.shape(masks)}.")
-    return np.asarray(masks, bool) if np.any(masks) else None
-
-
-def _check_outputs(network: nnx.Module, size: int, n_classes: int) -> None:
-    graph, state = nnx.split(network)
-    images = jax.ShapeDtypeStruct((2, size, size, 1), np.float32)
-    shape = jax.eval_shape(lambda state, images: nnx.merge(graph, state, copy=True)(images), state, images).shape
-    if shape != (2, n_classes):
-        raise ValueError(
-            f"For 2 images and {n_classes} classes the network must return the shape {(2, n_classes)}, not {shape}."
-        )

@@ -8,7 +8,6 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
-from scipy.special import log_softmax
 
 from btlib.models.recipe import Recipe
 from btlib.progress import Progress
@@ -87,8 +86,8 @@ def train(
         row = {"loss": float(loss), "accuracy": float(accuracy)}
         if len(watch):
             logits = program.logits(state.params, state.rest, pictures[0][watch])
-            with np.errstate(invalid="ignore"):
-                row["val_loss"] = float(-log_softmax(logits, axis=1)[np.arange(len(watch)), labels[watch]].mean())
+            watched = [None if each is None else each[watch] for each in pictures]
+            row["val_loss"] = float(program.losses(state.params, state.rest, watched, labels[watch], logits).mean())
             row["val_accuracy"] = float(np.mean(logits.argmax(axis=1) == labels[watch]))
         _check_finite(list(row.values()), epoch, recipe)
         history.append({"epoch": epoch, **row, "seconds": time.perf_counter() - started})

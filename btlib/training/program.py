@@ -3,7 +3,7 @@
 Weights, data and optimiser settings are arguments, so folds, seeds and learning rates share a compilation.
 """
 
-from functools import partial
+import inspect
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +12,7 @@ import numpy as np
 import optax
 from flax import nnx
 from jax import lax
+from scipy.special import log_softmax
 
 from btlib.models import Guided, Network, fast
 from btlib.models.pretrained import FineTuned
@@ -20,6 +21,15 @@ from btlib.training.augmentation import augment
 from btlib.training.weights import snapshot, split_weights
 
 STEPS_PER_CALL = 16
+# Arguments by which a network may ask whether it is training, and the value of each that says yes.
+MODE_FLAGS = {
+    "train": True,
+    "training": True,
+    "is_training": True,
+    "deterministic": False,
+    "inference": False,
+    "use_running_average": False,
+}
 
 
 class State(NamedTuple):
@@ -48,10 +58,24 @@ def standardise(images: Any) -> jax.Array:
     return x / jnp.maximum(jnp.sqrt((x * x).mean(axis=(-3, -2), keepdims=True)), 1e-6)
 
 
-def _optimizer(name: str, learning_rate: Any, momentum: Any, l2: Any) -> optax.GradientTransformation:
-    penalty = optax.add_decayed_weights(l2, mask=partial(jax.tree.map, lambda weights: weights.ndim > 1))
-    descent = optax.adam(learning_rate, b1=momentum, eps=1e-7) if name == "adam" else optax.sgd(learning_rate, momentum)
-    return optax.chain(penalty, descent)
+def mode_flags(network: Any) -> list[str]:
+    if not isinstance(network, nnx.Module) or type(network).__module__.startswith("flax."):
+        return []
+    return [name for name in inspect.signature(network.__call__).parameters if name in MODE_FLAGS]  # type: ignore[operator]
+
+
+def forward(network: Any, images: jax.Array, training: bool = False, **others: Any) -> jax.Array:
+    """Call a network, and tell it whether it is training if it asks."""
+    return network(images, **{name: MODE_FLAGS[name] == training for name in mode_flags(network)}, **others)
+
+
+def _optimizer(name: str, learning_rate: Any, momentum: Any) -> optax.GradientTransformation:
+    return optax.adam(learning_rate, b1=momentum, eps=1e-7) if name == "adam" else optax.sgd(learning_rate, momentum)
+
+
+def _with_l2(gradient: jax.Array, weights: jax.Array, l2: Any) -> jax.Array:
+    """Biases are exempt, and so are frozen layers, which get no gradient."""
+    return gradient + l2 * jnp.any(gradient != 0) * weights if weights.ndim > 1 else gradient
 
 
 def score(logits: jax.Array, labels: jax.Array, weights: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -84,12 +108,13 @@ class Program:
         self.placement: Any = jax.local_devices()[0]
         self.train = jax.jit(self._train, static_argnums=0, donate_argnums=1)
         self.predict = jax.jit(self._predict)
+        self.has_own_losses, self.own_losses = hasattr(network, "losses"), jax.jit(self._own_losses)
 
     def place(self, arrays: Any) -> Any:
         return jax.device_put(arrays, self.placement)
 
     def start(self, optimizer: str, params: Any, rest: Any) -> State:
-        moments = jax.eval_shape(_optimizer(optimizer, 0.0, 0.0, 0.0).init, params)
+        moments = jax.eval_shape(_optimizer(optimizer, 0.0, 0.0).init, params)
         state = State(params, rest, jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), moments))
         return self.place(snapshot(state))  # a copy, since training overwrites it
 
@@ -103,7 +128,24 @@ class Program:
 
     def _predict(self, params: Any, rest: Any, images: jax.Array, count: Any) -> jax.Array:
         """Logits, of which only the first `count` rows need mean anything."""
-        return nnx.merge(self.prediction_graph, params, rest, copy=True)(standardise(images))
+        return forward(nnx.merge(self.prediction_graph, params, rest, copy=True), standardise(images))
+
+    def _own_losses(self, params: Any, rest: Any, images: jax.Array, labels: jax.Array, masks: Any) -> jax.Array:
+        network = nnx.merge(self.prediction_graph, params, rest, copy=True)
+        return network.losses(standardise(images), labels, masks, jax.random.key(0))[0]
+
+    def losses(self, params: Any, rest: Any, pictures: Any, labels: np.ndarray, logits: np.ndarray) -> np.ndarray:
+        """Each image's loss, by the rule that training minimises."""
+        if not self.has_own_losses:
+            with np.errstate(invalid="ignore"):  # a diverged fit gets its own error
+                return -log_softmax(logits, axis=1)[np.arange(len(labels)), labels]
+        batches = np.resize(np.arange(len(labels)), (-(-len(labels) // 16), 16))
+        images, masks = pictures
+        each = [
+            self.own_losses(params, rest, images[rows], labels[rows], None if masks is None else masks[rows])
+            for rows in batches
+        ]
+        return np.concatenate(each)[: len(labels)]
 
     def _gradient(self, params: Any, rest: Any, step: Step) -> tuple[Any, jax.Array, Any]:
         def loss(params: Any) -> tuple[jax.Array, Any]:
@@ -113,9 +155,10 @@ class Program:
             network = nnx.merge(self.training_graph, params, rest, copy=True)
             if hasattr(network, "losses"):
                 losses, logits = network.losses(x, step.labels, step.masks, jax.random.key(step.seed))
-                total, report = losses @ step.weights, score(logits, step.labels, step.weights)[1]
+                total = losses @ step.weights
+                report = score(logits, step.labels, step.weights)[1].at[0].set(total)
             else:
-                total, report = score(network(x).astype(jnp.float32), step.labels, step.weights)
+                total, report = score(forward(network, x, training=True).astype(jnp.float32), step.labels, step.weights)
             return total, (report, split_weights(network)[1])
 
         gradient, (report, rest) = jax.grad(loss, has_aux=True)(params)
@@ -133,7 +176,8 @@ class Program:
                 step = step._replace(images=images, masks=masks)
             gradient, report, rest = self._gradient(state.params, state.rest, step)
             gradient = jax.tree.map(lambda summed: summed / step.weights.sum(), gradient)
-            rule = _optimizer(optimizer, step.learning_rate, step.momentum, step.l2)
+            rule = _optimizer(optimizer, step.learning_rate, step.momentum)
+            gradient = jax.tree.map(lambda each, weights: _with_l2(each, weights, step.l2), gradient, state.params)
             updates, moments = rule.update(gradient, state.optimizer, state.params)
             return State(optax.apply_updates(state.params, updates), rest, moments), totals + report
 

@@ -364,7 +364,7 @@ lesson.figure("surprise", plots.accuracies(results, baseline=largest_class), dat
 
 # %%
 scores = pd.DataFrame({name: result.summary() for name, result in results.items()}).T
-lesson.table("surprise", scores[["accuracy", "low", "high", "balanced accuracy", "leak"]], data)
+lesson.table("surprise", scores[["accuracy", "low", "high", "balanced accuracy", "leak", "leak found"]], data)
 lesson.record("nearest thumbnail", {"fresh by slice": by_slice, "by patient": by_patient}, data, size=32)
 
 # %% [markdown]

@@ -279,7 +279,7 @@ btlib.evaluate(mine, small)
 # | Network | Question | Real data | Missing from it |
 # |---|---|---|---|
 # | `irmak_detect` | Is there a tumour? | LGG: gliomas in FLAIR, a kind of MRI in which tumours and swelling are bright | other tumours, and healthy people |
-# | `irmak_type` | Which kind? | Sartaj: Figshare's three kinds, and no tumour | **metastases** (tumours that spread from elsewhere), and patient IDs |
+# | `irmak_type` | Which kind? | Sartaj: Figshare's three kinds, and no tumour | **metastases** (tumours that spread from elsewhere), and some patient IDs |
 # | `irmak_grade` | How aggressive a glioma? | LGG: grade II against III | **grade IV** |
 # | `cnn12` | Which of three kinds? | Figshare | |
 #
@@ -341,8 +341,9 @@ def protocols(name, data, split, with_folds):
 
 
 # %% [markdown]
-# Sartaj has no patient IDs. The best we can do is keep copies and near copies of a picture together, and that result
-# is labelled "patients unknown". Its leak counts only those copies, so the true leak is probably far higher.
+# Sartaj comes without patient IDs. Most of its pictures are copies of Figshare slices, though, so btlib gives those
+# their patients back. For the rest, it can only keep copies and near copies together. That result is labelled "patients
+# unknown". Its leak is "unknown" too, because a leak of 0 cannot be shown without every patient's ID.
 
 # %%
 from btlib.evaluation.splits import describe

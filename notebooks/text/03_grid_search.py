@@ -293,6 +293,8 @@ print("The same winner." if leaky.best_params == stage_1.best_params else "Diffe
 # Each dot is one architecture. The highest dot wins by slice, and the one furthest right wins by patient.
 
 # %%
+from btlib.evaluation.result import describe_leak
+
 figure, ax = plt.subplots(figsize=(8, 5.5))
 ax.scatter(both["by patient"], both["by slice"], color="0.6", label="architectures")
 ax.scatter(
@@ -301,7 +303,7 @@ ax.scatter(
 ax.scatter(*both.loc[leaky.best.name], s=90, marker="D", color="C1", label="winner by slice")
 ax.set(
     xlabel="validation accuracy by patient (%)",
-    ylabel=f"validation accuracy by slice (%), leak {leaky.best['leak']:.0%}",
+    ylabel=f"validation accuracy by slice (%), leak {describe_leak(*leaky.best[['leak', 'leak found']])}",
 )
 figure.legend(loc="outside upper center", ncols=3)
 lesson.figure("slice_against_patient", figure, data)
@@ -360,12 +362,13 @@ lesson.table("halving", pd.DataFrame({name: compare(*pair) for name, pair in hal
 
 # %%
 outcome = {
-    "best validation score, by slice (stage 1)": leaky.best[["accuracy", "standard error", "leak"]],
-    "best validation score, groups kept apart": stage_2.best[["accuracy", "standard error", "leak"]],
+    "best validation score, by slice (stage 1)": leaky.best[["accuracy", "standard error", "leak", "leak found"]],
+    "best validation score, groups kept apart": stage_2.best[["accuracy", "standard error", "leak", "leak found"]],
     "its score on the locked patients": {
         "accuracy": final.accuracy,
         "standard error": final.standard_error,
         "leak": final.leak,
+        "leak found": final.leak_found,
     },
 }
 lesson.table("outcome", pd.DataFrame(outcome).T.astype(float), data)

@@ -182,7 +182,7 @@ lesson.figure("ablation", plots.accuracies(variants), data)
 # %%
 def scores(results):
     table = pd.DataFrame({name: result.summary() for name, result in results.items()}).T
-    return table[["accuracy", "low", "high", "balanced accuracy", "AUC", "loss", "leak"]]
+    return table[["accuracy", "low", "high", "balanced accuracy", "AUC", "loss", "leak", "leak found"]]
 
 
 # %% [markdown]
@@ -258,7 +258,7 @@ def second_pass(chained, data, pairs):
 
 chained = chain(net, data, slice_folds)
 case_3 = second_pass(chained, data, slice_folds)
-lesson.table("links", chained.folds[["accuracy", "low", "high", "loss", "leak"]], data)
+lesson.table("links", chained.folds[["accuracy", "low", "high", "loss", "leak", "leak found"]], data)
 
 # %% [markdown]
 # Accuracy tends to rise along the chain, as it does in the paper. Here are the three cases together. Under `paper`, the

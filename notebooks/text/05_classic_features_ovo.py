@@ -93,7 +93,7 @@ colours = plots.class_colours(data.classes)
 # %% [markdown]
 # ## Equalise the histogram
 #
-# The pipeline begins by replacing each pixel's value with its rank within the slice, scaled to at most 255. Grey levels
+# The pipeline begins by replacing each pixel's value with its rank within the slice, scaled from 0 to 255. Grey levels
 # that many pixels share are spread apart, and any change of brightness that keeps the pixels in order is undone. The
 # price is that faint noise in the air around the head is spread out too, and a small bright tumour stands out less.
 
@@ -374,10 +374,11 @@ lesson.figure("learners", plots.accuracies(fair), data)
 
 # %% tags=["long"]
 table = pd.DataFrame({name: result.summary() for name, result in fair.items()}).T[
-    ["accuracy", "low", "high", "AUC", "leak"]
+    ["accuracy", "low", "high", "AUC", "leak", "leak found"]
 ]
 table["paper's protocol"] = [result.accuracy for result in published.values()]
 table["its leak"] = [result.leak for result in published.values()]
+table["its leak found"] = [result.leak_found for result in published.values()]
 lesson.table("learners", table.rename(columns={"accuracy": "by patient"}), data)
 
 # %% [markdown]

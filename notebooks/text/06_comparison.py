@@ -210,8 +210,8 @@ if full_size and profile != "paper":
 # its resolution.
 
 # %%
-as_claimed = ["claimed", "as published", "published leak"]
-as_tested = ["accuracy", "low", "high", "balanced accuracy", "AUC", "leak"]
+as_claimed = ["claimed", "as published", "published leak", "published leak found"]
+as_tested = ["accuracy", "low", "high", "balanced accuracy", "AUC", "leak", "leak found"]
 lesson.table("scores", table[["size", *as_claimed, *as_tested]].rename_axis("method"), records)
 for method, cause in records.not_run().items():
     print(f"{method}: {cause}")
@@ -321,8 +321,8 @@ lesson.table("always_wrong", tally.rename_axis("class"), records)
 # ## Irmak's tasks: other data
 #
 # These rows come from LGG and Sartaj (or from phantoms), so they cannot be compared with the rows above. The stars come
-# from yet other collections, with metastases and grade IV, which our real data lack. Sartaj has no patient IDs, so its
-# dots keep only copies of a picture apart, and probably still leak. Where notebook 2 ran no five folds, its row is from
+# from yet other collections, with metastases and grade IV, which our real data lack. Sartaj lacks some patient IDs, so its
+# dots may still leak. Where notebook 2 ran no five folds, its row is from
 # the balanced 60:20:20 split, with other test slices than the ResNet's: compare those only roughly, by balanced accuracy.
 
 # %%
@@ -331,7 +331,7 @@ irmak = pd.concat({task: others.table(task) for task in ("detect", "type", "grad
 named = irmak.set_axis([f"{task}, {row.protocol}: {method}" for (task, method), row in irmak.iterrows()])
 lesson.figure("irmak", plots.headline(named, fair="groups kept apart"), others)
 columns = ["data", "protocol", "claimed", "fresh by slice", "accuracy", "low", "high", "balanced accuracy", "leak"]
-lesson.table("irmak", irmak[columns], others)
+lesson.table("irmak", irmak[[*columns, "leak found"]], others)
 
 # %% [markdown]
 # ## Exercises

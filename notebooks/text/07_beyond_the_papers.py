@@ -228,7 +228,9 @@ model = result.models[0]  # it has never seen the patients in `test`
 if settings.guided_official and data.folds is not None:
     finals["tumour-guided, official folds"] = btlib.evaluate(*candidates["tumour-guided"], split="official")
 scores = pd.DataFrame({name: each.summary() for name, each in finals.items()}).T
-lesson.table("scores", scores[["accuracy", "low", "high", "balanced accuracy", "AUC", "leak"]], medium, data)
+lesson.table(
+    "scores", scores[["accuracy", "low", "high", "balanced accuracy", "AUC", "leak", "leak found"]], medium, data
+)
 lesson.figure("confusion", plots.confusions(finals), medium, data)
 
 # %% [markdown]

@@ -206,15 +206,15 @@ results = {
 lesson.figure("scores", plots.accuracies(results), clean)
 
 # %% [markdown]
-# If the figure says "patients unknown", only copies and folders could be kept together. One person's other slices may
-# still lie on both sides, and notebook 1 showed what that is worth. The `leak` below cannot count those, so it reads 0
-# even for the example, which does leak (exercise 1). A nearest thumbnail that rivals the networks is one warning sign,
+# If the figure says "leak unknown", the data have no patient IDs, and only copies and folders could be kept together.
+# One person's other slices may still lie on both sides, and notebook 1 showed what that is worth. The example does
+# leak in this way (exercise 1). A nearest thumbnail that rivals the networks is one warning sign,
 # except under `demo`, where our network has hardly begun to learn. With unequal classes, read the balanced accuracy
 # too.
 
 # %%
 scores = pd.DataFrame({name: result.summary() for name, result in results.items()}).T
-lesson.table("scores", scores[["accuracy", "low", "high", "balanced accuracy", "leak"]], clean)
+lesson.table("scores", scores[["accuracy", "low", "high", "balanced accuracy", "leak", "leak found"]], clean)
 
 # %% [markdown]
 # ## The model to keep
@@ -249,7 +249,7 @@ else:
 # ## The report
 #
 # One page holds the audit, the scores with their intervals, and the mistakes. It needs no other file, and shows no scan.
-# It does name files whose labels conflict, so check that your file names do not name people. Add your own conclusions to `notes`.
+# It names no file either, because file names can name people. Add your own conclusions to `notes`.
 
 # %%
 from btlib.course.report import write_report
