@@ -108,7 +108,7 @@ def test_a_wide_slice_is_padded():
 def test_copies_join_patients_but_blank_slices_do_not():
     images = np.zeros((5, 4, 4), np.uint8)
     images[:2, 0] = images[4, 1] = 255
-    assert find_groups(images, list("BACDB")).tolist() == list("AACDA")
+    assert find_groups(images, list("vwxyz"), list("BACDB")).tolist() == list("AACDA")
 
 
 def test_subsets_keep_every_field_in_step(bars):

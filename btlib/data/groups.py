@@ -8,7 +8,6 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from btlib.data.fingerprints import find_copies, near_duplicates
-from btlib.storage import digest
 
 NOBODY = "picture "  # starts the name of a group whose patient is unknown
 
@@ -19,13 +18,20 @@ def family(patient: str) -> str:
 
 
 def find_groups(
-    prints: np.ndarray, patients: Sequence[str | None], families: bool = True, together: Sequence[str] = ()
+    prints: np.ndarray,
+    digests: Sequence[str],
+    patients: Sequence[str | None],
+    families: bool = True,
+    together: Sequence[str] = (),
 ) -> np.ndarray:
-    """Join slices that share a patient, a volume or a picture, given their fingerprints."""
+    """Join slices that share a patient, a volume or a picture, given their fingerprints.
+
+    A group with no patient is named by the digest of a picture's pixels, which is the same on every processor.
+    """
     owners = [family(patient) if families and patient else patient for patient in patients]
     owners = [owner or unit for owner, unit in zip(owners, together or owners, strict=True)]
     _, first, picture = np.unique(prints, axis=0, return_index=True, return_inverse=True)
-    picture_names = [NOBODY + digest((prints[row] > 0).tobytes())[:12] for row in first]
+    picture_names = [NOBODY + digests[row][:12] for row in first]
     names = np.array([owner or picture_names[number] for owner, number in zip(owners, picture, strict=True)])
     # Two known people can look alike, so only a copy joins them. A slice of nobody's joins any that it resembles.
     loose = first[np.char.startswith(names[first], NOBODY)]

@@ -142,7 +142,7 @@ def scan(label: str, grade: str, patient: str, rng: np.random.Generator) -> list
     """Neighbouring slices through the lesion in three planes, with one patient's posture and scanner."""
     head = Head(label, grade, rng)
     # A healthy head is cut where some tumour might have been, or the level would give the label away.
-    target = (head.lesions or _lesions(rng.choice(["glioma", "meningioma", "pituitary"]), "II", rng))[0].centre
+    target = (head.lesions or _lesions(str(rng.choice(["glioma", "meningioma", "pituitary"])), "II", rng))[0].centre
     zoom, gamma, noise = rng.uniform(0.92, 1.08), rng.uniform(0.85, 1.15), rng.uniform(0.012, 0.03)
     across, down = np.meshgrid(*[np.linspace(-1, 1, SIDE, dtype=np.float32)] * 2)
     slices = []
