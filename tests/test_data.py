@@ -12,7 +12,6 @@ from sklearn.pipeline import make_pipeline
 
 import btlib
 from btlib.data import Dataset
-from btlib.data.groups import find_groups
 from btlib.data.slices import Slice, assemble
 from btlib.features import Thumbnails
 from btlib.storage import atomic, cache_folder, cached
@@ -106,9 +105,10 @@ def test_a_wide_slice_is_padded():
 
 
 def test_copies_join_patients_but_blank_slices_do_not():
-    images = np.zeros((5, 4, 4), np.uint8)
-    images[:2, 0] = images[4, 1] = 255
-    assert find_groups(images, list("vwxyz"), list("BACDB")).tolist() == list("AACDA")
+    first, second = np.random.default_rng(0).integers(0, 255, (2, 32, 32))
+    images = [first, first, 0 * first, 0 * first, second]
+    slices = [Slice(image, "a", patient) for image, patient in zip(images, "BACDB", strict=True)]
+    assert assemble("copies", slices, 8).groups.tolist() == list("AACDA")
 
 
 def test_subsets_keep_every_field_in_step(bars):

@@ -32,7 +32,8 @@ def write_mat(path, variable, value, modern=True):
 def write_slice(folder, number, patient="100360", side=32, peak=1000, label=1, modern=True):
     image = np.zeros((side, side), np.int16)
     image[: side // 4, side // 2 :] = peak  # top right
-    image[-1 - number % 8, 0] = peak // 2  # makes each slice its own picture
+    own_picture = np.random.default_rng(number).random((side // 2, side // 2))
+    image[-(side // 2) :, : side // 2] = own_picture * (peak // 2)
     record = {
         "image": image,
         "tumorMask": np.uint8((image == peak) & (peak > 0)),

@@ -22,7 +22,7 @@ def test_a_lesson_says_what_the_data_lack(scans, capsys):
     data = lesson.load(16)
     assert data.name == "my scans without stray" and len(data.classes) == 2
     printed = capsys.readouterr().out
-    assert "'stray' has 1" in printed and "no patient IDs" in printed and "class-my_scans-" in str(lesson.folder)
+    assert "'stray' has 1" in printed and "lack patient IDs" in printed and "class-my_scans-" in str(lesson.folder)
     with pytest.raises(TaskUnavailable, match="no grades"):
         lesson.load(16, "grade")
     with pytest.raises(TaskUnavailable, match="only the class '_no & é'"):

@@ -48,7 +48,7 @@ def lesson():
         data,
         n_folds=2,
         n_jobs=1,
-    ).trials
+    ).trials.drop(columns="logisticregression")
     return data, [first, chained, plain], trials, cost_of("plain", plain, data)
 
 

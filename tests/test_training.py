@@ -82,12 +82,12 @@ def test_one_sgd_step_is_the_gradient_of_the_mean_loss_plus_l2(bars):
 
 @pytest.mark.parametrize("network", [small, Students])
 def test_other_folds_seeds_and_rates_compile_nothing(bars, network, caplog):
-    CNNClassifier(network, epochs=2, early_stopping=True).fit(bars.images, bars.labels)
+    CNNClassifier(network, epochs=2, early_stopping=True).fit(bars.images, bars.labels, bars.groups)
     with jax.log_compiles():
         net = CNNClassifier(
             network, epochs=3, learning_rate=0.02, momentum=0.8, l2=0.1, early_stopping=True, random_state=5
         )
-        net.fit(bars.images[:77], bars.labels[:77]).predict(bars.images[:5])
+        net.fit(bars.images[:77], bars.labels[:77], bars.groups[:77]).predict(bars.images[:5])
     assert "XLA compilation" not in caplog.text
 
 

@@ -1,8 +1,8 @@
 """Zip files from anywhere."""
 
+import errno
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
@@ -11,15 +11,23 @@ from btlib.storage import explaining_a_full_disk
 
 MOST_UNPACKED = 20 * 10**9  # bytes
 MOST_MEMBERS = 10**6
-DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)  # what zipfile raises on bad bytes
+
+
+@contextmanager
+def explaining_damage(message: str) -> Iterator[None]:
+    """On bad bytes, each kind of compression raises errors of its own. Only the disk's errors are let through."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise
+        raise ValueError(f"{message} The cause: {error!r}") from error
 
 
 def open_zip(path: Path) -> zipfile.ZipFile:
     """Judged by its index alone: zipfile never unpacks more of a member than the index declares."""
-    try:
+    with explaining_damage(f"{path} is no zip file, or is cut short or damaged."):
         archive = zipfile.ZipFile(path)
-    except DAMAGE as error:
-        raise ValueError(f"{path} is no zip file, or is cut short or damaged.") from error
     members = archive.infolist()
     # Windows paths know both kinds of slash, and drive letters.
     escaping = [
@@ -46,13 +54,11 @@ def unpacked(path: Path, part: str = "") -> Iterator[Path]:
         folder = Path(scratch).resolve() / path.stem
         folder.mkdir()
         with open_zip(path) as archive, explaining_a_full_disk(folder):
-            try:
-                for member in archive.infolist():
-                    member.filename = member.filename.replace("\\", "/")  # as older Windows tools write them
-                    if member.filename.startswith(part):
+            for member in archive.infolist():
+                member.filename = member.filename.replace("\\", "/")  # as older Windows tools write them
+                if member.filename.startswith(part):
+                    with explaining_damage(f"Cannot unpack {member.filename} from {path}."):
                         archive.extract(member, folder)
-            except DAMAGE as error:
-                raise ValueError(f"Cannot unpack {member.filename} from {path}: {error}") from error
         try:
             yield folder / part
         except (ValueError, FileNotFoundError) as error:

@@ -8,12 +8,11 @@ import functools
 import json
 import os
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from btlib.data.archives import DAMAGE, open_zip
+from btlib.data.archives import explaining_damage, open_zip
 from btlib.storage import atomic, source_digest, stamp
 
 FORMAT_VERSION = 1
@@ -40,12 +39,8 @@ class Pack:
         with self._explaining_damage():
             self.code, self.profile = self.facts["code"], self.facts["profile"]
 
-    @contextmanager
-    def _explaining_damage(self) -> Iterator[None]:
-        try:
-            yield
-        except (*DAMAGE, LookupError, TypeError) as error:
-            raise ValueError(f"{self.path} is damaged; delete it and fetch it again. The cause: {error!r}") from error
+    def _explaining_damage(self) -> AbstractContextManager[None]:
+        return explaining_damage(f"{self.path} is damaged; delete it and fetch it again.")
 
     @property
     def is_current(self) -> bool:
