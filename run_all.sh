@@ -60,7 +60,7 @@ fi
 case "${1:-}" in
   test | lint)
     cd "$root"
-    if ! "$python" -c 'import pytest, hypothesis, mypy, ruff' 2>/dev/null; then
+    if ! "$python" -c 'import pytest, hypothesis, mypy, ruff, importlinter' 2>/dev/null; then
       echo "This environment lacks the development tools. Run: pip install -c constraints.txt -e '.[dev]'" >&2
       exit 1
     fi
@@ -68,6 +68,7 @@ case "${1:-}" in
     "$python" -m ruff check .
     "$python" -m ruff format --check .
     "$python" -m mypy
+    "$python" -c 'from importlinter.cli import lint_imports_command as lint; lint()' --no-cache
     ;;
   *) exec "$python" -m btlib run "$@" ;;
 esac

@@ -11,6 +11,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -40,6 +41,14 @@ def run_set_up_cell(python, upload):
     subprocess.run([python, "-c", source], cwd=upload, check=True)
     if replaced := sorted(line for line in before - installed(python) if not line.startswith("flax==")):
         raise SystemExit(f"The set-up cell replaced Colab's {', '.join(replaced)}.")
+
+
+def compare_keys(python):
+    """A pack that was made on the pinned versions must serve the same cells on Colab's."""
+    script = ROOT / "tests/helpers/cells.py"
+    here, there = (json.loads(subprocess.check_output([each, script])) for each in (sys.executable, python))
+    if differing := [name for name in here if here[name] != there[name]]:
+        raise SystemExit(f"On Colab's versions, a pack would not serve: {', '.join(differing)}.")
 
 
 def run_notebooks(python, scratch, options):
@@ -76,6 +85,7 @@ def main():
         uv(*install, "-r", options.packages.resolve())
         uv("build", "--quiet", "--wheel", "--python", python, "--out-dir", scratch / "upload")
         run_set_up_cell(python, scratch / "upload")
+        compare_keys(python)
         if options.what == "tests":
             uv(*install, "-e", ".[dev]")
             subprocess.run([python, "-m", "pytest", *for_pytest], cwd=ROOT, check=True)

@@ -15,20 +15,12 @@ import numpy as np
 RESNET_BLOCKS = [(64, 1), (64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2), (512, 1)]
 
 
-def btlib_contender(case, images, labels, textbook=False):
-    from flax import nnx
-    from speed import CASES, built
+def btlib_contender(case, images, labels):
+    from speed import CASES
 
     from btlib import CNNClassifier
-    from btlib.models import Network
-
-    class Textbook(Network):
-        """A subclass is trained as any Flax module is: whole batches through nnx.Conv."""
 
     network = CASES[case["name"]][0]
-    if textbook:
-        plain = built(case["name"])
-        network = Textbook(plain.layers, plain.size, nnx.Rngs(0), plain.channels)
     settings = {"optimizer": case["optimizer"], "learning_rate": 1e-4, "early_stopping": False}
     net = CNNClassifier(network, batch_size=case["batch"], **settings)
     warnings.simplefilter("ignore")  # so few steps may learn nothing
@@ -151,7 +143,7 @@ def torch_contender(case, images, labels, bfloat16=False, compiled=False):
 
 CONTENDERS = {
     "btlib": btlib_contender,
-    "textbook Flax": partial(btlib_contender, textbook=True),
+    "other btlib": btlib_contender,
     "Keras float32": keras_contender,
     "Keras float32 XLA": partial(keras_contender, compiled=True),
     "Keras bfloat16": partial(keras_contender, precision="mixed_bfloat16"),

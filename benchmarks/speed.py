@@ -8,6 +8,7 @@ Each contender is a process of its own, and they take turns. A first, shorter tu
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -24,8 +25,8 @@ from flax import nnx
 
 from btlib.models import AvgPool, Conv, Dense, Flatten, GridNetwork, MaxPool, Network, build
 
-TURN_SECONDS = 3
-FLOAT32 = ["btlib", "Keras float32", "Keras float32 XLA", "PyTorch float32"]
+TURN_SECONDS = 2
+FLOAT32 = ["btlib", "other btlib", "Keras float32", "Keras float32 XLA", "PyTorch float32"]
 
 
 def students_own(size, n_classes, rngs):
@@ -33,23 +34,46 @@ def students_own(size, n_classes, rngs):
     return Network([*blocks, Flatten(), Dense(32), Dense(n_classes, activation=None)], size, rngs)
 
 
+class PlainFlax(nnx.Module):
+    """`cnn12` as a student would write it, with none of btlib's layers."""
+
+    def __init__(self, size, n_classes, rngs):
+        self.convs = nnx.List(nnx.Conv(channels, 32, (3, 3), padding="VALID", rngs=rngs) for channels in (1, 32, 32))
+        for _ in self.convs:
+            size = (size - 2) // 2
+        self.dense = nnx.List([nnx.Linear(32 * size**2, 128, rngs=rngs), nnx.Linear(128, 64, rngs=rngs)])
+        self.dropout, self.out = nnx.Dropout(0.5, rngs=rngs), nnx.Linear(64, n_classes, rngs=rngs)
+
+    def __call__(self, x):
+        for conv in self.convs:
+            x = nnx.max_pool(nnx.relu(conv(x)), (2, 2), (2, 2))
+        x = x.reshape(len(x), -1)
+        for dense in self.dense:
+            x = self.dropout(nnx.relu(dense(x)))
+        return self.out(x)
+
+
 # network, size, batch, optimiser, batches an epoch
 CASES = {
-    "btc_fcnn": ("btc_fcnn", 256, 25, "adam", 8),
-    "cnn12": ("cnn12", 128, 64, "adam", 12),
-    "irmak_detect": ("irmak_detect", 227, 32, "sgd", 4),
-    "irmak_type": ("irmak_type", 227, 64, "sgd", 2),
-    "irmak_grade": ("irmak_grade", 227, 64, "sgd", 2),
-    "resnet18": ("resnet18", 224, 25, "adam", 3),
-    "btc_fcnn, small": ("btc_fcnn", 96, 60, "adam", 16),
-    "cnn12, large": ("cnn12", 200, 10, "adam", 16),
-    "grid point": (GridNetwork(blocks=3, filters=32, kernel=5, activation="elu"), 227, 16, "sgd", 32),
-    "student's own": (students_own, 100, 32, "adam", 24),
+    "btc_fcnn": ("btc_fcnn", 256, 25, "adam", 16),
+    "btc_fcnn, medium": ("btc_fcnn", 150, 18, "adam", 32),
+    "btc_fcnn, small": ("btc_fcnn", 64, 25, "adam", 96),
+    "cnn12": ("cnn12", 128, 64, "adam", 16),
+    "cnn12, large": ("cnn12", 200, 20, "adam", 16),
+    "cnn12, small": ("cnn12", 32, 64, "adam", 96),
+    "irmak_detect": ("irmak_detect", 227, 32, "sgd", 16),
+    "irmak_type": ("irmak_type", 227, 64, "sgd", 8),
+    "irmak_grade": ("irmak_grade", 227, 64, "sgd", 8),
+    "grid point": (GridNetwork(blocks=3, filters=32, kernel=5, activation="elu"), 227, 16, "sgd", 64),
+    "resnet18": ("resnet18", 224, 25, "adam", 8),
+    "student's own": (students_own, 100, 32, "adam", 32),
+    "plain Flax": (PlainFlax, 100, 32, "adam", 16),
 }
 
 
 def built(name):
     network, size = CASES[name][:2]
+    network = "cnn12" if network is PlainFlax else network  # whose layers tell the peers what to build
     return build(network, size, 3) if isinstance(network, str) else network(size, 3, nnx.Rngs(0))
 
 
@@ -94,12 +118,13 @@ def take_turn(name, worker, epochs):
     return [*json.loads(answer), max(memory)]
 
 
-def entrants(case, options):
-    names = options.contenders or (CONTENDERS if case["name"] in ("btc_fcnn", "cnn12") else FLOAT32)
-    pythons = {name: options.peers if name.startswith(("Keras", "PyTorch")) else sys.executable for name in names}
-    if case["layers"] is None:  # it has no textbook twin here
-        pythons.pop("textbook Flax", None)
-    return {name: python for name, python in pythons.items() if python}
+def entrants(options):
+    """Each contender's Python and environment."""
+    one_dnn = {"TF_ENABLE_ONEDNN_OPTS": "1"}  # TensorFlow leaves it off on some processors, and is then far slower
+    found = {name: (options.peers, one_dnn) for name in CONTENDERS if options.peers}
+    found["btlib"] = sys.executable, {}
+    found["other btlib"] = options.other and (sys.executable, {"PYTHONPATH": options.other})
+    return {name: found[name] for name in options.contenders if found.get(name)}
 
 
 def race(case, options):
@@ -110,9 +135,10 @@ def race(case, options):
         "stderr": None if options.verbose else subprocess.DEVNULL,
     }
     with ExitStack() as running:
-        for name, python in entrants(case, options).items():
+        for name, (python, variables) in entrants(options).items():
             command = [python, script, name, json.dumps(case)]
-            workers[name] = running.enter_context(subprocess.Popen(command, encoding="utf-8", **pipes))
+            worker = subprocess.Popen(command, env=os.environ | variables, encoding="utf-8", **pipes)
+            workers[name] = running.enter_context(worker)
         for worker in workers.values():
             worker.stdout.readline()
         rounds = [{name: take_turn(name, worker, 1) for name, worker in workers.items()}]
@@ -135,9 +161,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--peers", help="a Python that has Keras, TensorFlow and PyTorch")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument(
-        "--contenders", nargs="+", choices=CONTENDERS, help="default: all for the first two cases, then four"
-    )
+    parser.add_argument("--other", help="the folder of another version of btlib, to race it too")
+    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=FLOAT32)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--scale", type=int, default=1, help="this many times more images, for a faster machine")
     parser.add_argument("--csv", type=Path, help="where to write the table")

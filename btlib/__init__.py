@@ -9,7 +9,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 if TYPE_CHECKING:
     from btlib.data import Dataset, load, overlap
-    from btlib.evaluation import Result, audit, evaluate, evaluate_fitted
+    from btlib.evaluation import Result, audit, compare, evaluate, evaluate_fitted
     from btlib.saving import load_model, save_model
     from btlib.training import CNNClassifier
 
@@ -18,6 +18,7 @@ __all__ = [
     "Dataset",
     "Result",
     "audit",
+    "compare",
     "evaluate",
     "evaluate_fitted",
     "load",
@@ -34,6 +35,7 @@ _HOMES = {
     "load_model": "saving",
     "save_model": "saving",
     "audit": "evaluation",
+    "compare": "evaluation",
     "Result": "evaluation",
     "evaluate": "evaluation",
     "evaluate_fitted": "evaluation",

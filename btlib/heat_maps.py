@@ -10,16 +10,29 @@ import numpy as np
 from flax import nnx
 from scipy.ndimage import map_coordinates
 
-from btlib.models import Conv, Guided, Network
-from btlib.models.guided import CELL
-from btlib.models.layers import Pool
-from btlib.training.program import forward, standardise
+from btlib import cpu
+from btlib.training.calling import forward, standardise
+
+__all__ = ["attention", "grad_cam", "heat_map"]
 
 AT_ONCE = 8
 
 
 def grad_cam(network: Any, images: np.ndarray) -> np.ndarray:
-    """Grad-CAM (Selvaraju et al. 2017) for the predicted class, on the last convolution's maps."""
+    """Grad-CAM (Selvaraju et al. 2017) for the predicted class, on the last convolution's maps.
+
+    Parameters
+    ----------
+    network : nnx.Module
+        Such as a fitted model's `network_`. Its `__call__` must take `tap`.
+    images : array of shape (n, size, size)
+
+    Examples
+    --------
+    >>> images = btlib.load("phantom", size=32).images[:2]
+    >>> grad_cam(btlib.models.build("cnn12", 32, 3), images).shape
+    (2, 32, 32)
+    """
     if "tap" not in inspect.signature(network.__call__).parameters:
         raise TypeError(
             "For Grad-CAM, give your network's __call__ an argument `tap`, and pass its last maps through it."
@@ -46,24 +59,53 @@ def grad_cam(network: Any, images: np.ndarray) -> np.ndarray:
     return _enlarged(cells, network, images)
 
 
-def attention(network: Guided, images: np.ndarray) -> np.ndarray:
-    """The weights with which a tumour-guided network pools its cells' votes."""
+def attention(network: Any, images: np.ndarray) -> np.ndarray:
+    """The weights with which a tumour-guided network pools its cells' votes.
+
+    Parameters
+    ----------
+    network : Guided
+    images : array of shape (n, size, size)
+
+    Examples
+    --------
+    >>> images = btlib.load("phantom", size=32).images[:2]
+    >>> attention(btlib.models.build("tumour_guided_small", 32, 3), images).shape
+    (2, 32, 32)
+    """
     return _enlarged(lambda network, x: jnp.exp(network.look(x)[0]), network, images)
 
 
 def heat_map(network: Any, images: np.ndarray) -> np.ndarray:
-    """A network's own attention if it has one, or else Grad-CAM."""
-    return attention(network, images) if isinstance(network, Guided) else grad_cam(network, images)
+    """A network's own attention if it has one, or else Grad-CAM.
+
+    Parameters
+    ----------
+    network : nnx.Module
+    images : array of shape (n, size, size)
+
+    Examples
+    --------
+    >>> data = btlib.load("phantom", size=32)[::10]
+    >>> heat_map(btlib.models.build("cnn12", 32, 3), data.images[:2]).shape
+    (2, 32, 32)
+    """
+    return attention(network, images) if hasattr(network, "look") else grad_cam(network, images)
 
 
 def _enlarged(cells: Callable[[Any, jax.Array], jax.Array], network: Any, images: np.ndarray) -> np.ndarray:
     network = nnx.clone(network)
     network.eval()
     graph, state = nnx.split(network)
-    compiled = jax.jit(lambda state, images: cells(nnx.merge(graph, state, copy=True), standardise(images)))
+
+    def run(state: Any, images: jax.Array) -> jax.Array:
+        return cells(nnx.merge(graph, state, copy=True), standardise(images))
+
+    compiled = jax.jit(cpu.accelerated(run, cpu.threads_for(-1)))
     batches = np.resize(np.arange(len(images)), (-(-len(images) // AT_ONCE), AT_ONCE))
     small = np.concatenate([compiled(state, images[rows]) for rows in batches])[: len(images)]
-    first, step = _centres(network, images.shape[1], small.shape[1])
+    step = images.shape[1] / small.shape[1]
+    first, step = network.cell_centres() if hasattr(network, "cell_centres") else ((step - 1) / 2, step)
     places = (np.arange(images.shape[1]) - first) / step
     # Heat fades beyond the outermost cells. Repeating them would paint stripes out to the border.
     spline = np.array(
@@ -71,18 +113,3 @@ def _enlarged(cells: Callable[[Any, jax.Array], jax.Array], network: Any, images
     )
     large = np.maximum(spline.T @ small @ spline, 0)
     return large / np.maximum(large.max(axis=(1, 2), keepdims=True), 1e-30)
-
-
-def _centres(network: Any, size: int, cells: int) -> tuple[float, float]:
-    """The pixel under the first cell, and the pixels from one cell to the next."""
-    if isinstance(network, Guided):
-        return 0, CELL
-    if not isinstance(network, Network):
-        return (size / cells - 1) / 2, size / cells
-    first, step, found = 0.0, 1, (0.0, 1)
-    for layer in network.layers:
-        if isinstance(layer, Conv | Pool):
-            first, step = first + ((layer.kernel - 1) / 2 - layer.padding) * step, step * layer.stride
-        if isinstance(layer, Conv):
-            found = first, step
-    return found

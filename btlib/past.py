@@ -13,7 +13,6 @@ import pandas as pd
 
 from btlib.data.fingerprints import WAVES, find_copies
 from btlib.data.groups import NOBODY
-from btlib.storage import digest
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,8 +84,8 @@ class Past:
         pictures = frozenset(map(bytes.fromhex, facts["pictures"]))
         return cls(frozenset(), digests, pictures, facts["has groups"], facts["is known"])
 
-    def key(self) -> str:
-        return digest(sorted(self._names), sorted(self.digests), sorted(self.pictures), self.has_groups, self.is_known)
+    def key_parts(self) -> None:
+        """A model's past changes none of its answers, and the leak is measured anew each time."""
 
 
 UNKNOWN = Past(has_groups=False, is_known=False)

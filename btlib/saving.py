@@ -2,46 +2,69 @@
 
 import json
 import os
-from dataclasses import asdict
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import optax
 import safetensors.numpy
-from flax import nnx
 
 from btlib.models import RECIPES
-from btlib.models.description import describe, rebuild
+from btlib.models.building import rebuild
 from btlib.past import UNKNOWN, Past
 from btlib.storage import atomic, digest
 from btlib.trained_parts import remember
-from btlib.training.classifier import CNNClassifier, construct
-from btlib.training.weights import count_parameters, get_weights
+from btlib.training import CNNClassifier
 
 FORMAT_VERSION = 2
 PREPROCESSING = ["grey", "pad to a square", "resize", "stretch to 0..255", "standardise"]
-NOT_RANDOM = nnx.Not(nnx.RngState)  # Flax versions lay out dropout's streams differently, and predicting needs none
+CODE = "code, which is not saved"
+
+
+@dataclass(frozen=True)
+class NotSaved:
+    """Stands in for an optimiser, schedule or function, so that a loaded model cannot be trained without it."""
+
+    setting: str
+
+    def __call__(self, *_: Any, **__: Any) -> Any:
+        raise ValueError(
+            f"This model was trained with code of your own as {self.setting}, and a file holds no code. "
+            f"To train it again, give that first: model.set_params({self.setting}=...)."
+        )
 
 
 def save_model(model: CNNClassifier, path: str | os.PathLike[str]) -> Path:
-    """Write a fitted `CNNClassifier`, wholly or not at all."""
+    """Write a fitted model to one file, wholly or not at all.
+
+    Parameters
+    ----------
+    model : CNNClassifier
+    path : str or Path
+
+    Examples
+    --------
+    >>> data = btlib.load("phantom", size=32)[::10]
+    >>> net = btlib.CNNClassifier("cnn12", epochs=5).fit(data.images, data.labels)
+    >>> save_model(net, "net.safetensors").name
+    'net.safetensors'
+    """
     if not isinstance(model, CNNClassifier):
         raise TypeError(f"Only a CNNClassifier can be saved, and this is a {type(model).__name__}.")
-    network = model.network_
-    weights = {name: np.array(array, order="C") for name, array in get_weights(network, NOT_RANDOM).items()}
-    facts = {
-        "name": model.network if isinstance(model.network, str) else None,
-        "architecture": describe(network),
-        "classes": model.classes_.tolist(),
-        "size": model.size_,
+    facts = model.fitted_state()
+    weights = facts.pop("weights")
+    settings = model.get_params(deep=False) | vars(model.recipe())
+    network = settings.pop("network")
+    if isinstance(settings["class_weight"], dict):  # JSON would turn numbered classes into text
+        settings["class_weight"] = list(settings["class_weight"].items())
+    facts |= {
+        "name": network if isinstance(network, str) else None,
         "preprocessing": PREPROCESSING,
-        "settings": {name: value for name, value in model.get_params(deep=False).items() if name != "network"}
-        | asdict(model.recipe()),
-        "history": model.history_.to_dict("list"),
-        "steps": model.n_steps_,
-        "validation rows": model.validation_rows_.tolist(),
+        "settings": {
+            name: CODE if callable(value) or hasattr(value, "init") else value for name, value in settings.items()
+        },
         "past": model.past_.to_json(),
     }
     text = json.dumps(facts, default=lambda number: number.item())  # NumPy's scalars
@@ -52,38 +75,46 @@ def save_model(model: CNNClassifier, path: str | os.PathLike[str]) -> Path:
 
 
 def load_model(path: str | os.PathLike[str], network: Any = None) -> CNNClassifier:
-    """A model that `save_model` wrote. One made from a class of your own needs that class again, as `network`."""
+    """A model that `save_model` wrote.
+
+    Parameters
+    ----------
+    path : str or Path
+    network : class or function, optional
+        Needed for a model that was made from a Flax class of your own.
+
+    Examples
+    --------
+    >>> data = btlib.load("phantom", size=32)[::10]
+    >>> net = btlib.CNNClassifier("cnn12", epochs=5).fit(data.images, data.labels)
+    >>> load_model(btlib.save_model(net, "net.safetensors")).size_
+    32
+    """
     facts, weights = _read(Path(path).expanduser())
-    if network is None and facts["architecture"] is None:
+    if network is not None:
+        facts["architecture"] = None
+    elif facts["architecture"] is None:
         raise ValueError(
             f"{path} holds the weights of a network of your own, but not its code. "
             "In Python, load it with btlib.load_model(path, network=YourClass)."
         )
-    source = partial(rebuild, facts["architecture"], blank=True) if network is None else network
-    blank = construct(source, facts["size"], len(facts["classes"]), seed=0)
-    shapes = [{name: array.shape for name, array in each.items()} for each in (get_weights(blank, NOT_RANDOM), weights)]
-    if odd := sorted(shapes[0].items() ^ shapes[1].items()):
-        raise ValueError(f"The weights in {path} do not fit this network, starting with {odd[0][0]}.")
-    if network is None:
+    else:
         network = facts["name"] if facts["name"] in RECIPES else partial(rebuild, facts["architecture"])
-    model = CNNClassifier(network, **facts["settings"])
-    model.classes_, model.size_, model.n_steps_ = np.array(facts["classes"]), facts["size"], facts["steps"]
-    model.history_, model.validation_rows_ = pd.DataFrame(facts["history"]), np.array(facts["validation rows"], int)
-    model.n_parameters_ = count_parameters(blank)
-    model.keep_weights(source, get_weights(blank) | weights)
+    model = CNNClassifier(network, **{name: _setting(name, value) for name, value in facts["settings"].items()})
+    model.restore(facts | {"weights": weights})
     remember(model, Past.from_json(facts["past"]) if "past" in facts else _past_in_format_1(facts["trained groups"]))
     return model
+
+
+def _setting(name: str, saved: Any) -> Any:
+    if saved != CODE:
+        return dict(saved) if isinstance(saved, list) else saved
+    return optax.GradientTransformation(NotSaved(name), NotSaved(name)) if name == "optimizer" else NotSaved(name)
 
 
 def _past_in_format_1(groups: list[Any] | None) -> Past:
     """It has the groups' names but no pictures, so a renamed patient could not be recognised."""
     return UNKNOWN if groups is None else Past(frozenset(groups), is_known=False)
-
-
-def load_into(start: CNNClassifier, path: Path) -> CNNClassifier:
-    """What fitting a copy of `start` once gave, and `save_model` wrote."""
-    own_code = None if _read(path)[0]["architecture"] else start.network
-    return load_model(path, own_code).set_params(**start.get_params(deep=False))
 
 
 def _checksum(text: str, weights: dict[str, np.ndarray]) -> str:

@@ -19,24 +19,33 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
-from btlib import storage
-from btlib.data import Dataset, pack
+from btlib import cpu, store
+from btlib.data import Dataset
 from btlib.evaluation import evaluate, folds
-from btlib.evaluation.cross_validation import starting_point
-from btlib.evaluation.keys import data_key, model_key
-from btlib.evaluation.packed import portable_key
-from btlib.models.fast import cores
+from btlib.evaluation.cross_validation import data_key, starting_point
+from btlib.evaluation.leak import LeakMeter
 from btlib.progress import Progress
 from btlib.trained_parts import past_of
 from btlib.training import TrainingDiverged, TrainingWarning
 
+__all__ = ["Search", "grid_search", "halving_search"]
+
 Grid = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]]
+MOST_WORKERS = 8  # each is a process, with the memory that this takes
 SCORES = ("accuracy", "standard error", "leak", "leak found", "fit seconds")
 
 
 @dataclass(repr=False, eq=False)
 class Search:
-    """`trials` has a row for each point tried, indexed by its place in `points`. Its scores are validation scores."""
+    """`trials` has a row for each point tried, indexed by its place in `points`. Its scores are validation scores.
+
+    Examples
+    --------
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> data = btlib.load("phantom", size=32)[::10]
+    >>> grid_search(KNeighborsClassifier(), {"n_neighbors": [1]}, data, n_jobs=1).best_params
+    {'n_neighbors': 1}
+    """
 
     model: Any
     points: list[dict[str, Any]]
@@ -72,7 +81,27 @@ def grid_search(
     seed: int = 0,
     n_jobs: int | None = None,
 ) -> Search:
-    """Cross-validate every point of the grid on `data`, which must not hold the test patients."""
+    """Cross-validate every point of a grid.
+
+    Parameters
+    ----------
+    model : scikit-learn classifier
+    grid : dict, or list of dicts
+        The values to try for each setting.
+    data : Dataset
+        It must not hold the test patients.
+    split, n_folds, seed
+        As for `evaluate`.
+    n_jobs : int, optional
+        How many trials run at once. By default, one on each core.
+
+    Examples
+    --------
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> data = btlib.load("phantom", size=32)[::10]
+    >>> len(grid_search(KNeighborsClassifier(), {"n_neighbors": [1, 3]}, data, n_folds=2, n_jobs=1).trials)
+    2
+    """
     points = _points(grid)
     trials = _run(model, dict(enumerate(points)), data, folds(data, split, n_folds, seed), n_jobs)
     return Search(model, points, trials.assign(round=1))
@@ -90,7 +119,24 @@ def halving_search(
     seed: int = 0,
     n_jobs: int | None = None,
 ) -> Search:
-    """Train every point for `epochs[0]`, the best `keep` of them afresh for `epochs[1]`, and so on."""
+    """Train every point for `epochs[0]`, the best `keep` of them afresh for `epochs[1]`, and so on.
+
+    Parameters
+    ----------
+    model, grid, data, split, n_folds, seed, n_jobs
+        As for `grid_search`. The model needs an `epochs` setting.
+    epochs : sequence of int
+        The length of training in each round.
+    keep : float
+        The share of the points that goes on to the next round.
+
+    Examples
+    --------
+    >>> data, grid = btlib.load("phantom", size=32)[::10], {"learning_rate": [0.001, 0.003]}
+    >>> found = halving_search(btlib.CNNClassifier("cnn12"), grid, data, epochs=(1, 2), n_folds=2, n_jobs=1)
+    >>> found.trials["epochs"].tolist()
+    [1, 1, 2]
+    """
     if not epochs or list(epochs) != sorted(set(epochs)) or not 0 < keep < 1:
         raise ValueError(f"epochs must rise and keep must lie between 0 and 1; got {epochs} and {keep}.")
     setting = next((name for name in model.get_params() if name.rpartition("__")[2] == "epochs"), None)
@@ -126,23 +172,16 @@ def _run(
     # One core a trial and many trials at once: that is quicker, and scores do not depend on the worker's size.
     one_core = {name: 1 for name in model.get_params() if name.rpartition("__")[2] == "n_jobs"}
     models = {place: _at(model, one_core | point) for place, point in points.items()}
-    given = (
-        data_key(data),
-        data.patients is None or data.patients.tolist(),
-        past_of(model).key(),
-        [[part.tolist() for part in pair] for pair in pairs],
-    )
-    code = storage.source_digest("search.py", "evaluation/result.py")
-    keys, portable = (
-        {place: (key := key_of(each, data)) and storage.digest(key, experiment) for place, each in models.items()}
-        for key_of, experiment in [(model_key, storage.digest(*given, code)), (portable_key, storage.digest(*given))]
-    )
-    rows = {place: pack.recall("trials", portable[place]) or storage.recall("trials", keys[place]) for place in models}
+    meter, earlier = LeakMeter(data), past_of(model)
+    leaks = [meter.leaked(test, train, earlier) for train, test in pairs], data.knows_patients, earlier.is_known
+    given = store.key(data_key(data), [[part.tolist() for part in pair] for pair in pairs], leaks)
+    keys = {place: store.key(each, given) for place, each in models.items()}
+    rows = {place: store.get("trials", keys[place]) for place in models}
     waiting = [place for place, row in rows.items() if row is None]
 
     # Bound here, the data travel with each task. Dask would scatter an argument, and lose it with its worker.
     trial = joblib.delayed(partial(_trial, data=data, pairs=pairs))
-    n_jobs = n_jobs or (cores() if jax.default_backend() == "cpu" else 1)
+    n_jobs = n_jobs or (min(cpu.threads_for(-1), MOST_WORKERS) if jax.default_backend() == "cpu" else 1)
     parallel = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
     # joblib replaces a worker whose memory has grown, which loses nothing.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs were given to the executor")
@@ -150,10 +189,8 @@ def _run(
     for place, row in parallel(trial(place, models[place]) for place in waiting):
         rows[place] = row
         if row["status"] != "out of memory":  # another machine may have enough
-            storage.store("trials", keys[place], row)
+            store.put("trials", keys[place], row)
         progress.update()
-    for place, row in rows.items():
-        pack.collect("trials", portable[place] if row["status"] != "out of memory" else None, row)
 
     names = {name: name.removeprefix("network__") for point in points.values() for name in point}
     trials = pd.DataFrame([points[place] | row for place, row in rows.items()], pd.Index(rows, name="point"))

@@ -1,18 +1,16 @@
 """Finding the trained parts of a model, however they are nested in it."""
 
-import dis
 import functools
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from btlib.past import UNKNOWN, Past
+from btlib.store.code import is_from_a_library, values_read
 
 LEARNS_NOTHING = ("n_features_in_", "feature_names_in_")
 CONTAINING_LIBRARIES = ("btlib", "sklearn", "flax")  # whose objects may hold other models
@@ -109,7 +107,7 @@ def _held_by(part: Any) -> list[Any]:
         case staticmethod() | classmethod():
             return [part.__func__]
         case FunctionType():
-            return _read_by(part)
+            return list(values_read(part).values())
         case ModuleType():
             return [] if is_from_a_library(part.__name__) else [vars(part)]
         case type():
@@ -122,30 +120,3 @@ def _held_by(part: Any) -> list[Any]:
     ):
         return [type(part), *(value for name, value in attributes.items() if name != "_learnt_with_past")]
     return [attributes.get("__wrapped__")]  # as under jax.jit or functools.cache
-
-
-def _read_by(function: FunctionType) -> list[Any]:
-    """The values that a function has closed over, and for the user's own functions, the globals that it reads."""
-    values = [function.__defaults__, function.__kwdefaults__]
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # not assigned yet
-            values.append(cell.cell_contents)
-    if not is_from_a_library(function.__module__):
-        values += [function.__globals__.get(name) for name in _global_names(function.__code__)]
-    return values
-
-
-def _global_names(code: CodeType) -> Iterator[str]:
-    yield from (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _global_names(constant)
-
-
-@functools.cache
-def is_from_a_library(module: str | None) -> bool:
-    """False for a notebook, and for a file of the user's own."""
-    package = (module or "__main__").partition(".")[0]
-    location = Path(getattr(sys.modules.get(package), "__file__", None) or "")
-    is_installed = bool({"site-packages", "dist-packages"} & set(location.parts))
-    return package != "__main__" and (is_installed or package in {"btlib", *sys.stdlib_module_names})

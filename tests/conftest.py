@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 
 from btlib.data import Dataset
+from btlib.evaluation import cross_validation
 
 matplotlib.use("Agg")
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
@@ -23,22 +24,25 @@ def own_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("BTLIB_DATA", str(tmp_path / "data"))
     monkeypatch.setenv("BTLIB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("BTLIB_PACK", "")
-    monkeypatch.setattr("btlib.data.figshare.ADDRESS", "no-such-scheme://")
-    monkeypatch.setattr("btlib.data.figshare.API_ADDRESS", "no-such-scheme://")
+    monkeypatch.setattr("btlib.readers.figshare.ADDRESS", "no-such-scheme://")
+    monkeypatch.setattr("btlib.readers.figshare.API_ADDRESS", "no-such-scheme://")
     monkeypatch.setitem(sys.modules, "kagglehub", SimpleNamespace())
 
 
 @pytest.fixture
-def real_data(monkeypatch):
+def real_data(monkeypatch, phantom_cache):
     if REAL_DATA is None or not (REAL_DATA / "figshare" / "manifest.csv").is_file():
         pytest.skip("BTLIB_DATA holds no prepared data")
     monkeypatch.setenv("BTLIB_DATA", str(REAL_DATA))
+    monkeypatch.setenv("BTLIB_CACHE", str(phantom_cache))  # so that the files are read once
     return REAL_DATA
 
 
 @pytest.fixture(scope="session")
 def phantom_cache(tmp_path_factory):
-    return tmp_path_factory.mktemp("phantoms")
+    """One cache for the whole run, even when that has several workers."""
+    folder = tmp_path_factory.getbasetemp()
+    return (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "shared cache"
 
 
 @pytest.fixture(scope="session")
@@ -60,3 +64,24 @@ def bars():
         image[3 + 7 * kind : 8 + 7 * kind] += 160
     names = np.array([f"P{number:02d}" for number in patient])
     return Dataset("bars", images, np.array(["high", "middle", "low"])[patient % 3], names, names, images > 150)
+
+
+@pytest.fixture
+def fits(monkeypatch):
+    """The folds that were really fitted."""
+    calls, fit_fold = [], cross_validation.fit_fold
+
+    def counted(*arguments):
+        calls.append(arguments)
+        return fit_fold(*arguments)
+
+    monkeypatch.setattr(cross_validation, "fit_fold", counted)
+    return calls
+
+
+@pytest.fixture
+def from_the_runner(monkeypatch):
+    """The parameter that `btlib run` gives a notebook."""
+    shell = SimpleNamespace(user_ns={"In": [], "btlib_run": {}})
+    monkeypatch.setattr("btlib.course.lesson.get_ipython", lambda: shell)
+    return shell.user_ns["btlib_run"]

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 import safetensors.numpy
 from flax import nnx
+from networks import small
 from PIL import Image
-from test_training import small
 
 import btlib
 from btlib.course import NOTICE
@@ -55,7 +55,7 @@ def test_a_loaded_model_predicts_and_continues_as_the_saved_one(network, phantom
 
 
 def test_a_pretrained_network_loads_without_its_download(tmp_path, monkeypatch):
-    from btlib.models.description import describe, rebuild
+    from btlib.models.building import describe, rebuild
 
     monkeypatch.setattr("btlib.models.pretrained.weights_file", None)
     for description in [

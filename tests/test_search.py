@@ -2,7 +2,7 @@ import gc
 import os
 import threading
 import time
-from functools import partial
+from functools import lru_cache, partial
 
 import jax
 import joblib
@@ -15,7 +15,7 @@ from btlib.course.profiles import settings_for
 from btlib.models import GridNetwork
 from btlib.search import grid_search, halving_search
 from btlib.storage import cache_folder
-from btlib.training import cores
+from btlib.training import calling
 
 NET = CNNClassifier(GridNetwork(blocks=1, dense_layers=1, filters=3), optimizer="sgd", epochs=2)
 RATES = {"learning_rate": [1e-5, 1e-4, 1e-3, 1e-2], "momentum": [0.8, 0.9]}
@@ -47,7 +47,7 @@ def test_rates_momenta_and_penalties_share_one_compilation(bars, caplog):
     grid = {"l2": [0, 0.1], **RATES, "network__filters": [5, 6]}
     with jax.log_compiles():
         found = grid_search(NET, grid, bars, n_folds=2, n_jobs=1)
-    assert caplog.text.count("Finished XLA compilation of jit(_train)") == 2
+    assert caplog.text.count("Finished XLA compilation of jit(train_steps)") == 2
     assert found.trials["filters"].tolist() == [5] * 16 + [6] * 16
 
 
@@ -87,7 +87,7 @@ def test_halving_promotes_the_best(bars):
 
 
 def test_old_programs_are_released(bars, monkeypatch):
-    monkeypatch.setattr(cores, "PROGRAMS_KEPT", 1)
+    monkeypatch.setattr(calling, "_jitted", lru_cache(3)(calling._jitted.__wrapped__))
 
     def executables_after(filters):
         grid_search(NET, {"network__filters": filters}, bars, n_folds=2, n_jobs=1)

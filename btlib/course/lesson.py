@@ -36,14 +36,17 @@ class Lesson:
 
     def __init__(self, number: str, profile: str, path: str | os.PathLike[str] | None = None) -> None:
         """A notebook that takes a `path`, even an empty one, brings data of its own."""
+        run: dict[str, Any] = {}
         if shell := get_ipython():
             parameters.check_injected(shell.user_ns["In"])
-        short = bool(os.environ.get("BTLIB_RUN_SHORT"))
+            run = shell.user_ns.get(parameters.FROM_THE_RUNNER, {})
+        short = run.get("short", False)
         self.number, self.profile, self.settings = number, profile, settings_for(profile, short)
         self.stamp = f"Profile: {profile}{' (short)' if short else ''}."
-        self.own_data = os.environ.get("BTLIB_RUN_DATA") or path
-        self.outputs = Path(os.environ.get("BTLIB_RUN_OUTPUTS") or ROOT / "runs" / run_name(profile, self.own_data))
-        self.folder = Path(os.environ.get("BTLIB_RUN_FIGURES") or self.outputs / "figures")
+        self.own_data = run.get("data") or path
+        self.outputs = Path(run.get("outputs") or ROOT / "runs" / run_name(profile, self.own_data))
+        self.folder = Path(run.get("figures") or self.outputs / "figures")
+        self._published = run.get("published")
         self._told: set[str] = set()
         self.on_phantoms = path is None and not (self.settings.real_data or self.own_data)
         self._records: dict[str, dict[tuple[str, str], pd.DataFrame]] = {"results": {}, "groups": {}}
@@ -157,7 +160,7 @@ class Lesson:
 
     def recorded(self) -> tuple[records.Records | None, records.Records | None]:
         """This profile's records, and the committed ones unless those are the same files."""
-        published = os.environ.get("BTLIB_RUN_PUBLISHED")
+        published = self._published
         if not (published or self.own_data or self.profile == "class"):  # alone, after a whole run of the same profile
             published = str(ROOT / "figures" / self.profile)
         folders = [Path(published), self.folder] if published else [self.folder]

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,11 +12,15 @@ from PIL import Image
 
 from btlib.course.profiles import ROOT, settings_for
 from btlib.course.runner import run
-from btlib.data import Dataset, load, pack
-from btlib.data.sources import named_source
-from btlib.storage import atomic, places
+from btlib.data import Dataset, load
+from btlib.readers import named_source
+from btlib.storage import atomic, cache_folder, digest, places
+from btlib.store import pack
+from btlib.store.code import btlib_version
+from btlib.store.entries import all_entries
 
 SIZES = {"figshare": 256, "lgg": 160}  # the largest that `class` uses; Sartaj's files are small enough as they are
+WORK = ("folds", "models", "features", "trials", "costs")
 CREDITS = {
     "figshare": "Jun Cheng, brain tumor dataset, doi 10.6084/m9.figshare.1512427. CC BY 4.0, "
     "https://creativecommons.org/licenses/by/4.0/. Changed: resized, and scaled to 8 bits.",
@@ -40,9 +43,11 @@ def write_pack(file: Path, profile: str = "class", only: Sequence[str] = (), cou
             raise FileExistsError(
                 f"{file} exists, and is no pack that may be replaced. Choose another name."
             ) from error
-    with atomic(file.resolve()) as draft, tempfile.TemporaryDirectory() as scratch:
+    # A cache of its own holds what the course needs and nothing private. It is kept, so that packing can resume.
+    cache = cache_folder() / "packing" / digest(btlib_version(), profile, sorted(only))[:12]
+    with atomic(file.resolve()) as draft:
         with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
-            facts = {"format": pack.FORMAT_VERSION, "code": pack.code_version(), "profile": profile}
+            facts = {"format": pack.FORMAT_VERSION, "code": btlib_version(), "profile": profile}
             archive.writestr(pack.INDEX, json.dumps(facts))
             archive.writestr("CREDITS.txt", "\n\n".join(f"{name}: {text}" for name, text in CREDITS.items()))
             for name in names:
@@ -56,10 +61,14 @@ def write_pack(file: Path, profile: str = "class", only: Sequence[str] = (), cou
                 for path, content in files:
                     archive.writestr(f"data/{name}/{path}", content)
                 print(f"{name}: {sum(len(content) for _, content in files) / 1e6:.0f} MB", flush=True)
-        run(profile, only, course=course, environment={"BTLIB_PACK": str(draft), "BTLIB_PACKING": scratch})
+        run(profile, only, course=course, environment={"BTLIB_PACK": str(draft), "BTLIB_CACHE": str(cache)})
         with zipfile.ZipFile(draft, "a", zipfile.ZIP_DEFLATED) as archive:
-            for work in sorted(Path(scratch).glob("*/*")):
-                archive.write(work, f"work/{work.parent.name}/{work.name}")
+            for kind in WORK:
+                written = set()  # an entry is there twice if a library was upgraded before packing resumed
+                for key, value in all_entries(cache, kind):
+                    if key not in written and (encoded := pack.encode(value)):
+                        archive.writestr(pack.entry_name(kind, key), encoded)
+                        written.add(key)
     print(f"The pack: {file} ({file.stat().st_size / 1e6:.0f} MB)")
 
 

@@ -6,6 +6,8 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
+FROM_THE_RUNNER = "btlib_run"  # the parameter by which `btlib run` tells a lesson its data and folders
+
 
 def declared(cell: str) -> dict[str, Any]:
     """The names and values in a parameters cell."""
@@ -46,4 +48,4 @@ def check_injected(cells_run: list[str]) -> None:
     """The same checks from inside a kernel, for someone who calls Papermill directly."""
     for before, cell in itertools.pairwise(cells_run):
         if cell.startswith("# Parameters\n"):
-            check(declared(cell), declared(before))
+            check(declared(cell), declared(before) | {FROM_THE_RUNNER: {}})

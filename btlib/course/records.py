@@ -1,7 +1,6 @@
 """The results that notebooks keep for the comparison: scores and counts, with nothing of any single slice."""
 
 import copy
-import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -11,25 +10,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from btlib import store
 from btlib.course.tables import read_csv
-from btlib.data import Dataset, pack
+from btlib.data import Dataset
 from btlib.evaluation import Result
 from btlib.evaluation.cross_validation import inputs
 from btlib.features import DeepFeatures
-from btlib.models import Guided, Network
-from btlib.models.pretrained import FineTuned, outline
-from btlib.storage import digest
+from btlib.models.pretrained import cost_of_backbone
 
 LEAKY = ["as published", "fresh by slice"]
 COSTS = ["parameters", "multiply-adds", "training seconds", "ms a prediction"]
 
 
 def cost_of(method: str, result: Result, data: Dataset) -> dict[str, float]:
-    """With a lecturer's pack, the times are the lecturer's, as those of its folds are."""
-    key = digest(method, data.name, data.size, result.fit_seconds, result.predictions["predicted"].tolist())
-    cost = pack.recall("costs", key) or _measure(result, data)
-    pack.collect("costs", key, cost)
-    return cost
+    """Stored as the folds are, so with a lecturer's pack all the times are the lecturer's."""
+    key = store.key(method, data.name, data.size, result.fit_seconds, result.predictions["predicted"].tolist())
+    return store.get_or_compute("costs", key, lambda: _measure(result, data))
 
 
 def _measure(result: Result, data: Dataset) -> dict[str, float]:
@@ -45,20 +41,11 @@ def _measure(result: Result, data: Dataset) -> dict[str, float]:
     cost = {"ms a prediction": 1000 * each}
     if switches:  # the fits found their features ready
         cost["feature seconds"] = each * (len(data) - len(result.fold(1).predictions))
-    network = getattr(model, "network_", None)
-    if isinstance(network, Network):
-        return cost | network.table()[["parameters", "multiply-adds"]].sum().to_dict()
-    if isinstance(network, Guided):
-        return cost | {"parameters": model.n_parameters_, "multiply-adds": network.multiply_adds}
-    backbones = [
-        (part.network, part.imagenet) for part in model.get_params().values() if isinstance(part, DeepFeatures)
-    ]
-    for name, imagenet in [(network.backbone.name, False)] if isinstance(network, FineTuned) else backbones:
-        shapes, _, multiply_adds = outline(name, data.size, imagenet)
-        parameters = sum(math.prod(shape) for key, shape in shapes.items() if "running" not in key)
-        cost["parameters"] = cost.get("parameters", 0) + parameters
-        cost["multiply-adds"] = cost.get("multiply-adds", 0) + multiply_adds
-    return cost
+    frozen = [part for part in model.get_params().values() if isinstance(part, DeepFeatures)]
+    parts = [cost_of_backbone(part.network, data.size, part.imagenet) for part in frozen]
+    if hasattr(network := getattr(model, "network_", None), "cost"):
+        parts.append(network.cost())  # type: ignore[union-attr]
+    return cost | pd.DataFrame(parts).sum().to_dict()
 
 
 def score_rows(method: str, results: Mapping[str, Result], data: Dataset, **facts: Any) -> pd.DataFrame:

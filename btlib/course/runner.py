@@ -15,6 +15,8 @@ import papermill
 from jupyter_client import AsyncKernelManager
 from jupyter_client.kernelspec import KernelSpecManager
 from nbclient.exceptions import DeadKernelError
+from papermill.iorw import load_notebook_node
+from papermill.parameterize import parameterize_notebook
 
 from btlib.course import parameters
 from btlib.course.exercises import solution
@@ -70,22 +72,29 @@ def run(
     figures = base / "figures" / name if name == profile else runs / "figures"
     runs.mkdir(parents=True, exist_ok=True)
     # The kernel starts in another folder, so every path it is given must be absolute.
-    paths = {name: os.environ.get(name) for name in ("BTLIB_DATA", "BTLIB_CACHE")}
-    paths |= {"BTLIB_RUN_PUBLISHED": str(figures), "BTLIB_RUN_DATA": str(data or ""), "BTLIB_RUN_OUTPUTS": str(runs)}
-    variables = {name: str(Path(path).expanduser().resolve()) if path else "" for name, path in paths.items()}
-    variables |= {"BTLIB_RUN_SHORT": "1" if short else "", **(environment or {})}
+    folders = {name: os.environ.get(name) for name in ("BTLIB_DATA", "BTLIB_CACHE")}
+    variables = {name: str(Path(path).expanduser().resolve()) for name, path in folders.items() if path}
+    variables |= environment or {}
+    told = {
+        "short": short,
+        "data": str(data.resolve()) if data else "",
+        "outputs": str(runs),
+        "published": str(figures),
+    }
     for notebook in notebooks:
         if short and notebook.name.startswith(SHORT_SKIPS):
             print(f"{notebook.stem}: {LEFT_OUT}", flush=True)
             continue
         started = time.perf_counter()
         print(f"{notebook.stem} ...", flush=True)
-        values = {"profile": profile} | {key: value for key, value in changed.items() if key in defaults[notebook]}
+        values: dict[str, Any] = {"profile": profile}
+        values |= {key: value for key, value in changed.items() if key in defaults[notebook]}
         with tempfile.TemporaryDirectory() as staging:
-            content = _prepared(notebook, short, solved)
+            values[parameters.FROM_THE_RUNNER] = told | {"figures": staging}
+            content = _prepared(notebook, values, short, solved)
             unfinished = runs / "unfinished" / notebook.name  # Papermill rewrites it after every cell
             unfinished.parent.mkdir(exist_ok=True)
-            _execute(notebook, content, unfinished, values, variables | {"BTLIB_RUN_FIGURES": staging})
+            _execute(notebook, content, unfinished, Path(staging), variables)
             _publish(
                 {file: figures / file.name for file in Path(staging).iterdir()} | {unfinished: runs / notebook.name}
             )
@@ -125,24 +134,23 @@ def _defaults(notebook: Path) -> dict[str, Any]:
     raise NotebookFailed(f"{notebook.name} has no cell tagged 'parameters'.")
 
 
-def _prepared(notebook: Path, short: bool, solved: bool) -> Any:
-    content = nbformat.read(notebook, as_version=4)
+def _prepared(notebook: Path, values: dict[str, Any], short: bool, solved: bool) -> Any:
+    content = load_notebook_node(str(notebook))
     for cell in content.cells:
         tags = cell.metadata.get("tags", [])
         if short and "long" in tags:
             cell.source = f"print({LEFT_OUT!r})"
         elif solved and "exercise" in tags:
             cell.source = ANSWER.sub(lambda found: solution(found[1]) + "\n\n", cell.source, count=1)
-    return content
+    return parameterize_notebook(content, values, kernel_name="python3", language="python")
 
 
-def _execute(notebook: Path, content: Any, executed: Path, values: dict[str, Any], environment: dict[str, str]) -> None:
-    staging, failure = Path(environment["BTLIB_RUN_FIGURES"]), None
+def _execute(notebook: Path, content: Any, executed: Path, staging: Path, environment: dict[str, str]) -> None:
+    failure = None
     try:
         papermill.execute_notebook(
             content,
             executed,
-            values,
             kernel_name="python3",
             cwd=notebook.parent,
             progress_bar=False,

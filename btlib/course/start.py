@@ -5,9 +5,9 @@ import platform
 from importlib.metadata import version
 from pathlib import Path
 
-from btlib.data import pack as packs
 from btlib.progress import Progress
 from btlib.storage import cache_folder, digest
+from btlib.store import pack as packs
 
 DRIVE = Path("/content/drive")
 
@@ -19,8 +19,6 @@ def set_up(pack: str = "", drive: bool = False) -> None:
     if chosen := pack.strip() or os.environ.get("BTLIB_PACK"):
         use_pack(chosen)
     import jax
-
-    import btlib.models  # noqa: F401 - it must claim the cores before JAX lists its devices
 
     libraries = ", ".join(f"{name} {version(name)}" for name in ("btlib", "jax", "flax", "scikit-learn"))
     device = jax.devices()[0]

@@ -13,6 +13,16 @@ def overlap(data: Dataset, other: Dataset) -> np.ndarray:
     """For each slice of `data`, the index of its copy in `other`, or -1.
 
     A copy may be flipped, turned by quarters, resized or saved as JPEG. The two may be loaded at different sizes.
+
+    Parameters
+    ----------
+    data, other : Dataset
+
+    Examples
+    --------
+    >>> data = btlib.load("phantom", size=32)[::10]
+    >>> overlap(data[:4], data[2:]).tolist()
+    [-1, -1, 0, 1]
     """
     (rows, copies), agreement = find_copies(data.fingerprints(), other.fingerprints())
     best_first = np.lexsort([copies, -agreement])

@@ -13,7 +13,22 @@ from btlib.storage import digest
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Dataset:
-    """Slices and what is known about each. Every array has one entry a slice."""
+    """Slices and what is known about each. Every array has one entry a slice.
+
+    Parameters
+    ----------
+    name : str
+    images, labels, groups : array
+        The slices, their classes, and the names of what must stay in one fold.
+    patients, masks, folds, grades : array, optional
+
+    Examples
+    --------
+    >>> images = np.zeros((3, 32, 32), np.uint8)
+    >>> data = Dataset("mine", images, labels=["a", "b", "a"], groups=["P1", "P2", "P3"])
+    >>> len(data[data.labels == "a"])
+    2
+    """
 
     name: str
     images: np.ndarray  # (n, size, size) uint8, each slice stretched to 0..255

@@ -5,9 +5,11 @@ compression hardly change them, and a flip or a quarter turn only transposes the
 docs/data.md says what the thresholds catch.
 """
 
+import functools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 WAVES = 16
 COPY = 0.005  # the largest share of a fingerprint that may have the wrong sign in a copy
@@ -15,6 +17,7 @@ CERTAIN_COPY = 0.0012  # neighbouring slices can be within COPY of each other, b
 NEAR_DUPLICATE = 0.99  # the correlation of two fingerprints
 LEAST_WEIGHT = 0.0125 / WAVES**2  # without it, a plain gradient of a few waves would pass for a copy of anything
 AT_ONCE = 256
+_libraries = functools.cache(ThreadpoolController)
 
 
 def fingerprint(image: np.ndarray) -> np.ndarray:
@@ -23,7 +26,8 @@ def fingerprint(image: np.ndarray) -> np.ndarray:
     places = [(np.arange(length) + (side - length + 1) / 2) / side for length in image.shape]
     down, across = (np.cos(np.pi * np.outer(np.arange(WAVES), each), dtype=np.float32) for each in places)
     grey = image.astype(np.float32)
-    waves = down @ (grey - grey.min()) @ across.T
+    with _libraries().limit(limits=1):  # on so small a product, more threads only wait for each other
+        waves = down @ (grey - grey.min()) @ across.T
     waves[0, 0] = 0  # the mean brightness
     return waves / (np.linalg.norm(waves) or np.float32(1))
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from btlib.data.slices import Slice
+from btlib.readers.slice import Slice
 
 SIDE = 128
 PATIENTS = {

@@ -1,7 +1,7 @@
-"""What every reader yields, and the preprocessing that turns it into a `Dataset`."""
+"""The preprocessing that turns a reader's slices into a `Dataset`."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image
@@ -9,27 +9,10 @@ from PIL import Image
 from btlib.data.dataset import Dataset
 from btlib.data.fingerprints import fingerprint
 from btlib.data.groups import find_groups
+from btlib.readers import Slice
 from btlib.storage import digest
 
 ORIGIN_FIELDS = "file,frame,format,height,width,part,pixels"
-
-
-@dataclass
-class Slice:
-    """One picture as its source gives it, at any size and on any intensity scale."""
-
-    image: np.ndarray
-    label: str
-    patient: str | None = None
-    mask: np.ndarray | None = None
-    fold: int | None = None
-    grade: str = ""
-    file: str = ""
-    frame: int = 0  # counted from 1 in a volume
-    format: str = ""
-    part: str = ""  # of a split that came with the data
-    together: str = ""  # names the volume or folder that it must stay with, patient or no patient
-    place: tuple[str, float] | None = None  # its DICOM series, and its position there
 
 
 def resize(image: np.ndarray, size: int) -> np.ndarray:

@@ -14,7 +14,19 @@ class TaskUnavailable(ValueError):
 
 
 def for_task(data: Dataset, task: str) -> Dataset:
-    """The slices and labels for "detect" (tumour or not), "type" (the labels as they are) or "grade"."""
+    """The slices and labels for "detect" (tumour or not), "type" (the labels as they are) or "grade".
+
+    Parameters
+    ----------
+    data : Dataset
+    task : "detect", "type" or "grade"
+
+    Examples
+    --------
+    >>> data = btlib.load("phantom", size=32)[::10]
+    >>> for_task(data, "detect").classes
+    ['no tumour', 'tumour']
+    """
     if task == "type":
         return data
     if task == "detect":

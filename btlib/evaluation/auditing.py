@@ -19,6 +19,15 @@ TELLING = 0.1  # a shortcut this far above guessing is worth a warning
 
 @dataclass(repr=False, eq=False)
 class Audit:
+    """What `audit` found. docs/own-data.md describes each table.
+
+    Examples
+    --------
+    >>> data = btlib.load("phantom", size=32)[::10]
+    >>> int(btlib.audit(data).counts["slices"].sum()) == len(data)
+    True
+    """
+
     description: str
     counts: pd.DataFrame  # by class
     patients: pd.DataFrame  # slices of each group in each class
@@ -77,7 +86,18 @@ class Audit:
 
 
 def audit(source: Dataset | str | os.PathLike[str]) -> Audit:
-    """Counts, duplicates, conflicting labels, blank slices and shortcuts, for a data set or whatever `load` takes."""
+    """Counts, duplicates, conflicting labels, blank slices and shortcuts, for a data set or whatever `load` takes.
+
+    Parameters
+    ----------
+    source : Dataset, str or Path
+
+    Examples
+    --------
+    >>> data = btlib.load("phantom", size=32)[::10]
+    >>> len(audit(data).slices) == len(data)
+    True
+    """
     data = source if isinstance(source, Dataset) else load(source)
     if data.origins is None:
         origins = pd.DataFrame({"pixels": [digest(image.tobytes()) for image in data.images], "part": ""})

@@ -1,9 +1,9 @@
 """`evaluate`: fit on each fold's training slices, predict its test slices, and measure the leak."""
 
 import copy
+import sys
 import time
 import warnings
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -15,25 +15,14 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from btlib.data import Dataset, pack
-from btlib.evaluation.keys import data_key, model_key
+from btlib import store
+from btlib.data import Dataset
 from btlib.evaluation.leak import LeakMeter
-from btlib.evaluation.packed import collect_weights, packed_model, portable_key
 from btlib.evaluation.result import Models, Result
 from btlib.evaluation.splits import describe, folds
 from btlib.past import UNKNOWN, Past
 from btlib.progress import Progress
-from btlib.storage import cached, digest
 from btlib.trained_parts import past_of, recorded_past, remember
-
-
-@dataclass
-class FittedFold:
-    model: Any
-    answers: pd.DataFrame
-    fit_seconds: float
-    warnings: list[tuple[str, type[Warning]]]
-    earlier: Past  # what the model had been trained on before this fold
 
 
 def evaluate(
@@ -41,20 +30,39 @@ def evaluate(
 ) -> Result:
     """Score a scikit-learn classifier on slices it was not fitted to. `model` itself is left as it is.
 
-    `split` is "patient", "official", "slice", a scikit-learn splitter, or a list of (train, test) indices.
     Each fold starts afresh, unless `model` is fitted and has `warm_start=True`: then each starts from a copy of it.
+
+    Parameters
+    ----------
+    model : scikit-learn classifier
+    data : Dataset
+    split : str, splitter or list
+        "patient", "official", "slice", a scikit-learn splitter, or a list of (train, test) indices.
+    n_folds, seed : int
+        For "patient" and "slice".
+    cache : bool
+        Keep each finished fold on disk, and use those that are there.
+
+    Examples
+    --------
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> data = btlib.load("phantom", size=32)[::10]
+    >>> evaluate(KNeighborsClassifier(1), data, n_folds=2).leak
+    0.0
     """
-    pairs = folds(data, split, n_folds, seed)
-    fitter, meter = _Fitter(model, data, cache), LeakMeter(data)
+    pairs, start, meter = folds(data, split, n_folds, seed), starting_point(model), LeakMeter(data)
+    given, known_past = data_key(data) if cache else None, past_of(start)
     progress = Progress("Folds", len(pairs))
     tables, models, seconds = [], Models(), []
     for number, (train, test) in enumerate(pairs, start=1):
-        fold = fitter.fold(train, test, is_first=number == 1)
-        for message, category in fold.warnings:
-            warnings.warn(f"Fold {number}: {message}", category, stacklevel=2)
-        tables.append(_predictions(meter, number, train, test, fold.answers, fold.earlier))
-        models.append(_remembering(fold.model, fold.earlier | meter.past(train)))
-        seconds.append(fold.fit_seconds)
+        fold = _Fold(start, data, given, train, test)
+        outcome = fold.outcome()
+        for message, category in outcome["warnings"]:
+            warnings.warn(f"Fold {number}: {message}", _warning_called(category), stacklevel=2)
+        earlier = known_past | fold.found_past
+        tables.append(_predictions(meter, number, train, test, pd.DataFrame(outcome["answers"]), earlier))
+        models.append(partial(fold.model, earlier | meter.past(train)))
+        seconds.append(outcome["seconds"])
         progress.update()
     name = describe(data, split)
     if name == "by patient" and not all((table["leaked"] | table["checked"]).all() for table in tables):
@@ -63,7 +71,20 @@ def evaluate(
 
 
 def evaluate_fitted(model: Any, data: Dataset) -> Result:
-    """Score a fitted model on every slice of `data`, with no refitting. Its leak is measured too."""
+    """Score a fitted model on every slice of `data`, with no refitting. Its leak is measured too.
+
+    Parameters
+    ----------
+    model : fitted scikit-learn classifier
+    data : Dataset
+
+    Examples
+    --------
+    >>> data = btlib.load("phantom", size=32)[::10]
+    >>> net = btlib.CNNClassifier("cnn12", epochs=5).fit(data.images, data.labels, groups=data.groups)
+    >>> evaluate_fitted(net, data).leak
+    1.0
+    """
     if not len(data):
         raise ValueError(f"{data.name} has no slices to test on.")
     classes = sorted({*data.classes, *np.asarray(getattr(model, "classes_", [])).tolist()}, key=str)
@@ -84,55 +105,65 @@ def _predictions(
     return facts.join(answers).assign(leaked=meter.leaked(test, train, earlier), checked=is_checked)
 
 
-def _remembering(model: Any, past: Past) -> Any:
-    if isinstance(model, partial):  # a pack stood in for it, and it is made when first used
-        return partial(lambda: _remembering(model(), past))
-    remember(model, past)
-    return model
-
-
 def fit_on_all(model: Any, data: Dataset) -> Any:
-    """A copy of `model`, fitted on every slice and cached as a fold is. No slice is left to test it on."""
+    """A copy of `model`, fitted on every slice and cached as a fold is. No slice is left to test it on.
+
+    Parameters
+    ----------
+    model : scikit-learn classifier
+    data : Dataset
+
+    Examples
+    --------
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> data = btlib.load("phantom", size=32)[::10]
+    >>> fit_on_all(KNeighborsClassifier(1), data).trained_groups_ == set(data.groups)
+    True
+    """
     rows = np.arange(len(data))
     return evaluate(model, data, [(rows, rows[:1])]).models[0]
 
 
-class _Fitter:
-    """Takes a fold from the lecturer's pack, or from the cache, or else fits it."""
+def data_key(data: Dataset) -> store.Key | None:
+    masks = None if data.masks is None else np.packbits(data.masks)
+    return store.key(data.images, data.labels, data.groups, masks)
 
-    def __init__(self, model: Any, data: Dataset, cache: bool) -> None:
-        self.start = starting_point(model)
-        self.earlier = past_of(self.start)
-        self.data, self.cache = data, cache
-        self.given = (data_key(data), self.earlier.key()) if cache else ()
-        self.portable = portable_key(self.start, data) if cache else None
+
+class _Fold:
+    """One fold's outcome and its fitted model. They are stored apart, since most models are never looked at."""
+
+    def __init__(self, start: Any, data: Dataset, given: store.Key | None, train: np.ndarray, test: np.ndarray) -> None:
+        self.start, self.data, self.train, self.test = start, data, train, test
+        self.key = given and store.key(start, given, train.tolist(), test.tolist())
+        self.found_past = Past()
+
+    def outcome(self) -> dict[str, Any]:
+        return store.get_or_compute("folds", self.key, lambda: self._fitted[0])
+
+    def model(self, past: Past) -> Any:
+        state = None if "_fitted" in vars(self) else store.get("models", self.key)
+        if state is None:
+            model = self._fitted[1]
+        else:
+            model = copy.deepcopy(self.start).restore(state) if isinstance(state, dict) else state
+        remember(model, past)
+        return model
 
     @cached_property
-    def key(self) -> str | None:
-        key = model_key(self.start, self.data) if self.cache else None
-        return key and digest(key, *self.given)
+    def _fitted(self) -> tuple[dict[str, Any], Any]:
+        outcome, model = fit_fold(self.start, self.data, self.train, self.test)
+        # A function that loads a saved network shows its past only once it has been called. It never has a key.
+        self.found_past = recorded_past(model, "inherited_past_")
+        has_plain_state = type(model).__module__.startswith("btlib.") and hasattr(model, "fitted_state")
+        store.put("models", self.key, model.fitted_state() if has_plain_state else model)
+        return outcome, model
 
-    def fold(self, train: np.ndarray, test: np.ndarray, is_first: bool) -> FittedFold:
-        name = self.portable and digest(self.portable, *self.given, train.tolist(), test.tolist())
-        if name and (found := pack.recall("folds", name)):
-            notes: list[Any] = [(message, UserWarning) for message in found["warnings"]]
-            later = partial(self._model, name, train, test)
-            return FittedFold(later, pd.DataFrame(found["answers"]), found["seconds"], notes, self.earlier)
-        fold = self._own(train, test)
-        if name and pack.collecting():
-            answers, messages = fold.answers.to_dict("list"), [message for message, _ in fold.warnings]
-            pack.collect("folds", name, {"answers": answers, "seconds": fold.fit_seconds, "warnings": messages})
-            collect_weights(name, fold.model, is_first)
-        return fold
 
-    def _own(self, train: np.ndarray, test: np.ndarray) -> FittedFold:
-        key = self.key and digest(self.key, train.tolist(), test.tolist())
-        fit = partial(fit_fold, self.start, self.data, train, test, self.earlier)
-        return cached("folds", key, fit, origin=self.start)
-
-    def _model(self, name: str, train: np.ndarray, test: np.ndarray) -> Any:
-        model = packed_model(name, self.start)
-        return self._own(train, test).model if model is None else model
+def _warning_called(name: str) -> type[Warning]:
+    """A stored fold has only the name of each warning's class."""
+    module, _, attribute = name.rpartition(".")
+    found = getattr(sys.modules.get(module), attribute, None)
+    return found if isinstance(found, type) and issubclass(found, Warning) else UserWarning
 
 
 def starting_point(model: Any) -> Any:
@@ -142,7 +173,7 @@ def starting_point(model: Any) -> Any:
     return copy.deepcopy(model) if is_warm else clone(model)
 
 
-def fit_fold(start: Any, data: Dataset, train: np.ndarray, test: np.ndarray, earlier: Past) -> FittedFold:
+def fit_fold(start: Any, data: Dataset, train: np.ndarray, test: np.ndarray) -> tuple[dict[str, Any], Any]:
     model = copy.deepcopy(start)
     extras = {name: values for name, values in [("groups", data.groups), ("masks", data.masks)] if values is not None}
     with sklearn.config_context(enable_metadata_routing=True), warnings.catch_warnings(record=True) as caught:
@@ -154,9 +185,11 @@ def fit_fold(start: Any, data: Dataset, train: np.ndarray, test: np.ndarray, ear
         )
         seconds = time.perf_counter() - started
         answers = _answers(model, inputs(model, data.images[test]), data.classes)
-    notes = list(dict.fromkeys((str(item.message), item.category) for item in caught))
-    # A function that loads a saved network shows its past only once it has been called.
-    return FittedFold(model, answers, seconds, notes, earlier | recorded_past(model, "inherited_past_"))
+    notes = [(str(item.message), f"{item.category.__module__}.{item.category.__name__}") for item in caught]
+    columns = {
+        name: column.to_numpy() if column.dtype.kind == "f" else column.tolist() for name, column in answers.items()
+    }
+    return {"answers": columns, "seconds": seconds, "warnings": list(dict.fromkeys(notes))}, model
 
 
 def inputs(model: Any, images: np.ndarray) -> np.ndarray:

@@ -23,17 +23,38 @@ def describe_leak(leak: float, found: float = 0) -> str:
 
 
 class Models(UserList[Any]):
-    """A list of fitted models. One that a lecturer's pack stood in for is a `partial`, and is made when first used."""
+    """A list of fitted models. One that is still a `partial` is fetched from the store when first used."""
 
     def __getitem__(self, place: Any) -> Any:
         if not isinstance(place, slice) and isinstance(self.data[place], partial):
             self.data[place] = self.data[place]()
         return super().__getitem__(place)
 
+    def __reduce__(self) -> Any:
+        return Models, ([self[place] for place in range(len(self))],)
+
 
 @dataclass(repr=False, eq=False)
 class Result:
-    """Scores run from 0 to 1 and are pooled over folds, except in `folds`."""
+    """What `evaluate` returns. Scores run from 0 to 1 and are pooled over folds, except in `folds`.
+
+    Parameters
+    ----------
+    predictions : DataFrame
+        A row for each tested slice.
+    models, fit_seconds : list
+        One entry a fold.
+    classes : list of str
+    data, split : str
+        Their names.
+
+    Examples
+    --------
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> result = btlib.evaluate(KNeighborsClassifier(1), btlib.load("phantom", size=32)[::10], n_folds=2)
+    >>> result.interval[0] < result.accuracy < result.interval[1]
+    True
+    """
 
     predictions: pd.DataFrame  # index, fold, group, label, predicted, p_<class> or score_<class>, leaked, checked
     models: Models

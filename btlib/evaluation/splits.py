@@ -14,7 +14,21 @@ Fold = tuple[np.ndarray, np.ndarray]
 
 
 def folds(data: Dataset, split: Any = "patient", n_folds: int = 5, seed: int = 0) -> list[Fold]:
-    """(train, test) indices for "patient", "official", "slice", a scikit-learn splitter, or index pairs."""
+    """(train, test) indices for "patient", "official", "slice", a scikit-learn splitter, or index pairs.
+
+    Parameters
+    ----------
+    data : Dataset
+    split, n_folds, seed
+        As for `evaluate`.
+
+    Examples
+    --------
+    >>> data = btlib.load("phantom", size=32)[::10]
+    >>> train, test = folds(data)[0]
+    >>> set(data.groups[train]) & set(data.groups[test])
+    set()
+    """
     if isinstance(split, str):
         pairs = _named_folds(data, split, n_folds, seed)
     elif hasattr(split, "split"):
@@ -38,7 +52,21 @@ def holdout(
 ) -> Fold:
     """One (train, test) pair, with about `fraction` of each class in the test part.
 
-    `balanced` then drops test slices until the classes are equal. They cannot go back to training, or they would leak.
+    Parameters
+    ----------
+    data : Dataset
+    fraction : float
+    split : "patient" or "slice"
+    seed : int
+    balanced : bool
+        Drop test slices until the classes are equal. They cannot go back to training, or they would leak.
+
+    Examples
+    --------
+    >>> data = btlib.load("phantom", size=32)[::10]
+    >>> train, test = holdout(data)
+    >>> len(train) + len(test) == len(data)
+    True
     """
     train, test = hold_out(data.labels, _units(data, split, needed=2), fraction, seed)
     if balanced:

@@ -19,10 +19,21 @@ def margin(learner: Any, X: Any) -> np.ndarray:
 class OneVersusOne(ClassifierMixin, BaseEstimator):
     """Each pair of classes holds a contest. The class with most wins is the answer; summed margins break ties.
 
-    `learners` is one classifier, or a dict of them by name. Several either all `"vote"` in each contest, or leave
-    it to the `"best"` for that pair, found by cross-validation that keeps `groups` whole.
-
     scikit-learn's OneVsOneClassifier adds up uncentred probabilities, which tilts ties towards later classes.
+
+    Parameters
+    ----------
+    learners : classifier, or dict of them by name
+    combine : "vote" or "best"
+        Several learners all vote in each contest, or leave it to the best one for that pair.
+    inner_folds : int
+        For finding the best, by cross-validation that keeps `groups` whole.
+
+    Examples
+    --------
+    >>> from sklearn.svm import SVC
+    >>> list(OneVersusOne(SVC()).fit([[0], [1], [2]], ["a", "b", "c"]).pairs_)
+    [('a', 'b'), ('a', 'c'), ('b', 'c')]
     """
 
     __metadata_request__fit: ClassVar = {"groups": True}

@@ -10,7 +10,18 @@ from btlib.features.base import ImageTransformer, check_slices
 
 
 class Thumbnails(ImageTransformer):
-    """Shrinks each image to `size` and lays it out as one row, with mean 0 and variance 1."""
+    """Shrinks each image to `size` and lays it out as one row, with mean 0 and variance 1.
+
+    Parameters
+    ----------
+    size : int
+
+    Examples
+    --------
+    >>> data = btlib.load("phantom", size=32)[::10]
+    >>> Thumbnails(8).transform(data.images[:2]).shape
+    (2, 64)
+    """
 
     def __init__(self, size: int = 32) -> None:
         self.size = size
@@ -20,7 +31,13 @@ class Thumbnails(ImageTransformer):
 
 
 class Equalise(ImageTransformer):
-    """Histogram equalisation: each pixel becomes its rank within its image, from 0 to 255. The darkest stay black."""
+    """Histogram equalisation: each pixel becomes its rank within its image, from 0 to 255. The darkest stay black.
+
+    Examples
+    --------
+    >>> Equalise().transform(np.uint8([[[0, 1], [2, 90]]])).tolist()
+    [[[0, 85], [170, 255]]]
+    """
 
     def transform(self, X: Any) -> np.ndarray:
         # Not scikit-image's equalize_hist, which turns a large black background grey.

@@ -70,7 +70,20 @@ def statistics(p: np.ndarray) -> pd.DataFrame:
 
 
 class GLCMFeatures(CachedFeatures):
-    """22 texture features of each image, after reducing it to `levels` shades of grey."""
+    """22 texture features of each image, after reducing it to `levels` shades of grey.
+
+    Parameters
+    ----------
+    levels : int
+    cache : bool
+        Keep each image's row on disk.
+
+    Examples
+    --------
+    >>> data = btlib.load("phantom", size=32)[::10]
+    >>> GLCMFeatures().transform(data.images[:2]).shape
+    (2, 22)
+    """
 
     def __init__(self, levels: int = 16, cache: bool = True) -> None:
         self.levels = levels

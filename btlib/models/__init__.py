@@ -1,6 +1,5 @@
 """Flax networks, written as lists of layers."""
 
-from btlib.models import fast  # it must claim the cores before the first weights are made
 from btlib.models.grid import GridNetwork
 from btlib.models.guided import Guided
 from btlib.models.layers import AvgPool, Conv, Dense, Dropout, Flatten, MaxPool, ResponseNorm
@@ -21,5 +20,4 @@ __all__ = [
     "Network",
     "ResponseNorm",
     "build",
-    "fast",
 ]

@@ -10,10 +10,10 @@ import numpy as np
 from flax import nnx
 from jax import Array, lax
 
-from btlib.models.fast_ops import convolve, max_pool
 from btlib.models.network import Tap
 
 Kernel = int | tuple[int, int]
+CHANNELS_LAST = ("NHWC", "HWIO", "NHWC")
 
 
 class Layers:
@@ -27,32 +27,49 @@ class Layers:
         self.multiply_adds = 0
 
     def conv(
-        self, x: Array, name: str, filters: int, kernel: Kernel, stride: int = 1, padding: int | None = None
+        self,
+        x: Array,
+        name: str,
+        filters: int,
+        kernel: Kernel,
+        stride: int = 1,
+        padding: int | None = None,
+        *,
+        norm: str | None = None,
     ) -> Array:
-        """Padded to keep the size, unless `padding` is given."""
+        """Padded to keep the size, unless `padding` is given. `norm` names the normalisation that follows it."""
         window = (kernel, kernel) if isinstance(kernel, int) else kernel
         weights = self.weight(f"{name}.weight", (filters, x.shape[-1], *window))
-        y = convolve(x, weights, stride, (window[0] // 2, window[1] // 2) if padding is None else (padding, padding))
+        margins = [(length // 2 if padding is None else padding,) * 2 for length in window]
+
+        def convolve(weights: Array) -> Array:
+            return lax.conv_general_dilated(x, weights, (stride, stride), margins, dimension_numbers=CHANNELS_LAST)
+
+        y = self.normalised(convolve, weights, norm) if norm else convolve(weights)
         self.multiply_adds += weights.size * y.shape[1] * y.shape[2]
         return y
 
-    def depthwise(self, x: Array, name: str, stride: int) -> Array:
+    def depthwise(self, x: Array, name: str, stride: int, norm: str) -> Array:
         """A 3x3 filter for each channel alone, as shifted copies: XLA's grouped convolution is slow on CPUs."""
         weights, side = self.weight(f"{name}.weight", (x.shape[-1], 1, 3, 3)), x.shape[1]
         x = jnp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
-        y = sum(x[:, i : i + side : stride, j : j + side : stride] * weights[i, j, 0] for i, j in np.ndindex(3, 3))
+
+        def convolve(weights: Array) -> Any:
+            places = np.ndindex(3, 3)
+            return sum(x[:, i : i + side : stride, j : j + side : stride] * weights[i, j, 0] for i, j in places)
+
         self.multiply_adds += weights.size * math.ceil(side / stride) ** 2
-        return jnp.asarray(y)
+        return self.normalised(convolve, weights, norm)
 
     def bias(self, x: Array, name: str) -> Array:
         return x + self.weight(f"{name}.bias", x.shape[-1:])
 
-    def norm(self, x: Array, name: str) -> Array:
-        """Batch normalisation by its stored statistics, in fine-tuning too."""
-        scale, mean, variance = (
-            self.weight(f"{name}.{part}", x.shape[-1:]) for part in ("weight", "running_mean", "running_var")
-        )
-        return self.bias((x - mean) * (scale * lax.rsqrt(variance + self.epsilon)), name)
+    def normalised(self, convolve: Callable[[Array], Array], weights: Array, name: str) -> Array:
+        """Batch normalisation by its stored statistics, in fine-tuning too. It scales the weights, and not the maps."""
+        parts = ("weight", "bias", "running_mean", "running_var")
+        scale, bias, mean, variance = (self.weight(f"{name}.{part}", weights.shape[-1:]) for part in parts)
+        scale = scale * lax.rsqrt(variance + self.epsilon)
+        return convolve(weights * scale) + (bias - mean * scale)
 
     def dense(self, x: Array, name: str, units: int) -> Array:
         self.multiply_adds += units * x.shape[-1]
@@ -60,12 +77,12 @@ class Layers:
 
     def unit(self, x: Array, name: str, *settings: Any, **options: Any) -> Array:
         """Convolution, normalisation and ReLU, as both Inception networks name them."""
-        return nnx.relu(self.norm(self.conv(x, f"{name}.conv", *settings, **options), f"{name}.bn"))
+        return nnx.relu(self.conv(x, f"{name}.conv", *settings, **options, norm=f"{name}.bn"))
 
 
 def _max_pool(x: Array, kernel: int = 3, stride: int = 2, padding: int = 0, round_up: bool = False) -> Array:
     extra = (kernel - x.shape[1]) % stride if round_up else 0
-    return max_pool(x, kernel, stride, (padding, padding + extra))
+    return nnx.max_pool(x, (kernel, kernel), (stride, stride), [(padding, padding + extra)] * 2)
 
 
 def _flatten_at(x: Array, side: int) -> Array:
@@ -111,7 +128,7 @@ def resnet_stages(
     frozen: int = 0,
 ) -> list[Array]:
     """The maps after each stage. No gradient reaches the first `frozen` stages."""
-    x, stages = _max_pool(nnx.relu(net.norm(net.conv(x, "conv1", widths[0], 7, 2), "bn1")), padding=1), []
+    x, stages = _max_pool(nnx.relu(net.conv(x, "conv1", widths[0], 7, 2, norm="bn1")), padding=1), []
     for stage, (depth, width) in enumerate(zip(depths, widths, strict=True)):
         for block in range(depth):
             name, stride = f"layer{stage + 1}.{block}", 2 if stage and not block else 1
@@ -122,10 +139,10 @@ def resnet_stages(
             )
             y = x
             for number, settings in enumerate(convs, start=1):
-                y = net.conv(y if number == 1 else nnx.relu(y), f"{name}.conv{number}", *settings)
-                y = net.norm(y, f"{name}.bn{number}")
+                y = y if number == 1 else nnx.relu(y)
+                y = net.conv(y, f"{name}.conv{number}", *settings, norm=f"{name}.bn{number}")
             if stride > 1 or x.shape != y.shape:
-                x = net.norm(net.conv(x, f"{name}.downsample.0", y.shape[-1], 1, stride), f"{name}.downsample.1")
+                x = net.conv(x, f"{name}.downsample.0", y.shape[-1], 1, stride, norm=f"{name}.downsample.1")
             x = nnx.relu(x + y)
         stages.append(x := lax.stop_gradient(x) if stage < frozen else x)
     return stages
@@ -133,18 +150,18 @@ def resnet_stages(
 
 def mobilenet_v2(net: Layers, x: Array) -> Array:
     relu6 = jax.nn.relu6
-    x = relu6(net.norm(net.conv(x, "conv_stem", 32, 3, 2), "bn1"))
-    x = relu6(net.norm(net.depthwise(x, "blocks.0.0.conv_dw", 1), "blocks.0.0.bn1"))
-    x = net.norm(net.conv(x, "blocks.0.0.conv_pw", 16, 1), "blocks.0.0.bn2")
+    x = relu6(net.conv(x, "conv_stem", 32, 3, 2, norm="bn1"))
+    x = relu6(net.depthwise(x, "blocks.0.0.conv_dw", 1, norm="blocks.0.0.bn1"))
+    x = net.conv(x, "blocks.0.0.conv_pw", 16, 1, norm="blocks.0.0.bn2")
     stages = [(24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1)]
     for stage, (filters, depth, stride) in enumerate(stages, start=1):
         for block in range(depth):
             name = f"blocks.{stage}.{block}"
-            y = relu6(net.norm(net.conv(x, f"{name}.conv_pw", 6 * x.shape[-1], 1), f"{name}.bn1"))
-            y = relu6(net.norm(net.depthwise(y, f"{name}.conv_dw", 1 if block else stride), f"{name}.bn2"))
-            y = net.norm(net.conv(y, f"{name}.conv_pwl", filters, 1), f"{name}.bn3")
+            y = relu6(net.conv(x, f"{name}.conv_pw", 6 * x.shape[-1], 1, norm=f"{name}.bn1"))
+            y = relu6(net.depthwise(y, f"{name}.conv_dw", 1 if block else stride, norm=f"{name}.bn2"))
+            y = net.conv(y, f"{name}.conv_pwl", filters, 1, norm=f"{name}.bn3")
             x = x + y if block else y
-    return net.tap(relu6(net.norm(net.conv(x, "conv_head", 1280, 1), "bn2"))).mean(axis=(1, 2))
+    return net.tap(relu6(net.conv(x, "conv_head", 1280, 1, norm="bn2"))).mean(axis=(1, 2))
 
 
 GOOGLENET_BLOCKS = {

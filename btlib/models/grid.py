@@ -12,8 +12,21 @@ ACTIVATIONS = {"elu": nnx.elu, "selu": nnx.selu, "relu": nnx.relu, "leaky_relu":
 class GridNetwork(BaseEstimator):
     """Builds networks when called. It has scikit-learn's parameters, so a grid can set `network__blocks`.
 
-    `dense_layers` counts the output layer. As in Irmak's networks, the first convolution is strided and
-    unpadded, and the others have a padding of 2.
+    Parameters
+    ----------
+    blocks, dense_layers : int
+        The numbers of convolutions with their pools, and of dense layers with the output layer.
+    filters, kernel, activation
+        Of every convolution.
+    stride : int
+        Of the first convolution, which is unpadded. As in Irmak's networks, the others have a padding of 2.
+    width : int
+        Of the hidden dense layers.
+
+    Examples
+    --------
+    >>> len(GridNetwork(blocks=1, dense_layers=1)(32, 3, nnx.Rngs(0)).layers)
+    4
     """
 
     def __init__(

@@ -1,7 +1,7 @@
 """A network that learns from tumour masks where to look, and needs no mask to predict."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -28,9 +28,10 @@ class _BatchLayers(Layers):
         super().__init__(lambda name, _: arrays[name][...], epsilon=1e-5)
         self.arrays, self.is_live = arrays, is_live
 
-    def norm(self, x: Array, name: str) -> Array:
+    def normalised(self, convolve: Callable[[Array], Array], weights: Array, name: str) -> Array:
         if not self.is_live(name):
-            return super().norm(x, name)
+            return super().normalised(convolve, weights, name)
+        x = convolve(weights)
         rows = x.reshape(-1, x.shape[-1])
         mean = rows.mean(axis=0)
         variance = jnp.maximum((rows * rows).mean(axis=0) - mean * mean, 0)
@@ -44,9 +45,23 @@ class _BatchLayers(Layers):
 class Guided(nnx.Module):
     """A ResNet whose cells each vote for a class, weighted by an attention map that the masks teach.
 
-    `pretrained` starts from ImageNet's ResNet-18; otherwise the network is small and starts from nothing.
-    Given masks, it trains on a `window` of each slice (a share of the side) that holds the tumour.
-    With three `stages`, it leaves out the last, which has three quarters of the weights.
+    Parameters
+    ----------
+    size, n_classes, rngs
+        As for any network.
+    pretrained : bool
+        Start from ImageNet's ResNet-18. Otherwise the network is small, and starts from nothing.
+    window : float
+        Given masks, it trains on a square that holds the tumour, with this share of the slice's side.
+    blank : bool
+        Leave every weight random, for a control or for saved weights to replace.
+    stages : 3 or 4
+        The fourth stage has three quarters of the weights.
+
+    Examples
+    --------
+    >>> Guided(64, 3, nnx.Rngs(0), pretrained=False).cost()["parameters"]
+    445836
     """
 
     def __init__(
@@ -59,7 +74,6 @@ class Guided(nnx.Module):
         blank: bool = False,
         stages: int = 4,
     ) -> None:
-        """`blank` leaves every weight random, for a control or for saved weights to replace."""
         check_size(size, 2 * CELL)
         if not 0 < window <= 1:
             raise ValueError(f"window is a share of the slice's side, above 0 and at most 1, not {window!r}.")
@@ -127,6 +141,20 @@ class Guided(nnx.Module):
         looks_away = -(tumour * log_attention).sum(axis=(1, 2))
         tumour_votes_wrongly = optax.softmax_cross_entropy(_pool(tumour, votes), wanted)
         return loss + (total[:, 0, 0] > 0) * (looks_away + tumour_votes_wrongly), logits
+
+    def cost(self) -> dict[str, int]:
+        parameters = sum(array.size for array in jax.tree.leaves(nnx.state(self, nnx.Param)))
+        return {"parameters": parameters, "multiply-adds": self.multiply_adds}
+
+    def cell_centres(self) -> tuple[float, float]:
+        return 0, CELL
+
+    def settings(self) -> dict[str, Any]:
+        return {"pretrained": self.pretrained, "window": self.window, "stages": self.stages}
+
+    @classmethod
+    def from_settings(cls, settings: dict[str, Any], size: int, n_classes: int, rngs: nnx.Rngs, blank: bool) -> Self:
+        return cls(size, n_classes, rngs, blank=blank, **settings)
 
 
 def _pool(weights: Array, votes: Array) -> Array:

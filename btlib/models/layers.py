@@ -2,19 +2,32 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 from flax import nnx
-from jax import lax
+
+from btlib.models.response_norm import response_norm
 
 Activation = Callable[[jax.Array], jax.Array]
 
 
 @dataclass(frozen=True)
 class Conv:
-    """A square convolution and its activation. Unpadded unless told otherwise, as in Keras."""
+    """A square convolution and its activation. Unpadded unless told otherwise, as in Keras.
+
+    Parameters
+    ----------
+    filters, kernel : int
+        The number of maps that it makes, and the side of its window.
+    stride, padding : int
+    activation : function or None
+
+    Examples
+    --------
+    >>> btlib.models.Network([Conv(8, 3)], 32, nnx.Rngs(0)).shapes[-1]
+    (30, 30, 8)
+    """
 
     filters: int
     kernel: int
@@ -33,36 +46,74 @@ class Pool:
 
 
 class AvgPool(Pool):
-    """The mean of each 2x2 window."""
+    """The mean of each 2x2 window.
+
+    Examples
+    --------
+    >>> btlib.models.Network([AvgPool()], 32, nnx.Rngs(0)).shapes[-1]
+    (16, 16, 1)
+    """
 
 
 class MaxPool(Pool):
-    """The largest value of each 2x2 window."""
+    """The largest value of each 2x2 window.
+
+    Examples
+    --------
+    >>> btlib.models.Network([MaxPool()], 32, nnx.Rngs(0)).shapes[-1]
+    (16, 16, 1)
+    """
 
 
 @dataclass(frozen=True)
 class ResponseNorm:
-    """AlexNet's local response normalisation: each value is damped by its neighbours across channels."""
+    """AlexNet's local response normalisation: each value is damped by its neighbours across channels.
+
+    Parameters
+    ----------
+    window : int
+        The number of channels in a neighbourhood.
+    alpha : float
+        The strength of the damping.
+
+    Examples
+    --------
+    >>> ResponseNorm(window=1, alpha=15)(jax.numpy.ones(1)).round(3).tolist()
+    [0.125]
+    """
 
     window: int = 5
     alpha: float = 1e-4
 
-    def __call__(self, x: jax.Array, axis: int = -1) -> jax.Array:
-        offsets = np.subtract.outer(*[np.arange(x.shape[axis])] * 2)
-        neighbours = (-(self.window // 2) <= offsets) & (offsets <= (self.window - 1) // 2)
-        energy = jnp.moveaxis(jnp.tensordot(x * x, neighbours.astype(x.dtype), (axis, 0)), -1, axis)
-        root = lax.rsqrt(1 + self.alpha / self.window * energy)
-        return x * root * jnp.sqrt(root)  # the power -0.75, without a slow call to pow
+    def __call__(self, x: jax.Array) -> jax.Array:
+        return response_norm(x, self.window, self.alpha / self.window)
 
 
 @dataclass(frozen=True)
 class Flatten:
-    """Turns feature maps into one vector an image."""
+    """Turns feature maps into one vector an image.
+
+    Examples
+    --------
+    >>> btlib.models.Network([Flatten()], 32, nnx.Rngs(0)).shapes[-1]
+    (1024,)
+    """
 
 
 @dataclass(frozen=True)
 class Dense:
-    """A fully connected layer. Give the last one `activation=None`: a network returns logits."""
+    """A fully connected layer. Give the last one `activation=None`: a network returns logits.
+
+    Parameters
+    ----------
+    units : int
+    activation : function or None
+
+    Examples
+    --------
+    >>> btlib.models.Network([Flatten(), Dense(3)], 32, nnx.Rngs(0)).shapes[-1]
+    (3,)
+    """
 
     units: int
     activation: Activation | None = nnx.relu
@@ -70,12 +121,44 @@ class Dense:
 
 @dataclass(frozen=True)
 class Dropout:
-    """Zeroes this share of its inputs, during training only."""
+    """Zeroes this share of its inputs, during training only.
+
+    Parameters
+    ----------
+    rate : float
+
+    Examples
+    --------
+    >>> btlib.models.Network([Flatten(), Dropout(0.5)], 32, nnx.Rngs(0)).shapes[-1]
+    (1024,)
+    """
 
     rate: float
 
 
 Layer = Conv | Pool | ResponseNorm | Flatten | Dense | Dropout
+LAYERS: dict[str, Any] = {
+    kind.__name__: kind for kind in (AvgPool, Conv, Dense, Dropout, Flatten, MaxPool, ResponseNorm)
+}
+ACTIVATIONS = {
+    "none": None,
+    **{name: getattr(nnx, name) for name in ("relu", "elu", "selu", "leaky_relu", "gelu", "silu", "sigmoid", "tanh")},
+}
+
+
+def to_plain(layer: Layer) -> list[Any] | None:
+    """A layer's name and settings; None if it holds code of the user's own."""
+    names = {function: name for name, function in ACTIVATIONS.items()}
+    if type(layer) not in LAYERS.values() or getattr(layer, "activation", None) not in names:
+        return None
+    settings = {key: names[value] if key == "activation" else value for key, value in vars(layer).items()}
+    return [type(layer).__name__, settings]
+
+
+def from_plain(name: str, settings: dict[str, Any]) -> Layer:
+    return LAYERS[name](
+        **{key: ACTIVATIONS[value] if key == "activation" else value for key, value in settings.items()}
+    )
 
 
 def activate(layer: Conv | Dense, x: jax.Array) -> jax.Array:

@@ -1,7 +1,7 @@
 """A list of layers as a plain Flax module."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -20,8 +20,10 @@ from btlib.models.layers import (
     Pool,
     ResponseNorm,
     activate,
+    from_plain,
     input_side,
     output_side,
+    to_plain,
 )
 
 Tap = Callable[[jax.Array], jax.Array]  # is handed a network's last feature maps, and returns what is to go on
@@ -55,9 +57,25 @@ def _zeros(key: jax.Array, shape: tuple[int, ...], dtype: Any) -> jax.Array:
 class Network(nnx.Module):
     """Maps images (n, size, size, 1) to logits (n, classes), working out each layer's input size.
 
-    Calling it runs ordinary Flax layers. On a CPU, `CNNClassifier` runs the same weights through `fast`.
-    `channels=3` repeats the grey image, for a network that was designed for colour.
+    Parameters
+    ----------
+    layers : iterable of layers
+        Convolutions and pools, then one `Flatten`, then dense layers and dropout.
+    size : int
+        The side of the images.
+    rngs : nnx.Rngs
+        The source of the starting weights.
+    channels : int
+        3 repeats the grey image, for a network that was designed for colour.
+
+    Examples
+    --------
+    >>> network = Network([Conv(8, 3), MaxPool(), Flatten(), Dense(3, activation=None)], 32, nnx.Rngs(0))
+    >>> network.table()["output"].tolist()
+    ['30 x 30 x 8', '15 x 15 x 8', '1800', '3']
     """
+
+    mixed_precision = True  # it may be trained in bfloat16, on a GPU that has it
 
     def __init__(self, layers: Iterable[Layer], size: int, rngs: nnx.Rngs, channels: int = 1) -> None:
         self.layers, self.size, self.channels = tuple(layers), size, channels
@@ -85,7 +103,6 @@ class Network(nnx.Module):
             shapes.append(shape)
         self.parts = nnx.data(parts)
         self.shapes = tuple(shapes[1:])
-        self.flatten_at = sum(len(shape) > 1 for shape in self.shapes)
 
     def __call__(self, images: jax.Array, tap: Tap | None = None) -> jax.Array:
         return self.activations(images, tap)[-1]
@@ -96,6 +113,8 @@ class Network(nnx.Module):
         last_conv = max((index for index, layer in enumerate(self.layers) if isinstance(layer, Conv)), default=None)
         for index, layer in enumerate(self.layers):
             match layer:
+                case Conv() if index == 0 and self.channels > 1:
+                    x = activate(layer, _convolve_grey(self.parts[0], images))
                 case Conv() | Dense():
                     x = activate(layer, self.parts[index](x))
                 case AvgPool():
@@ -126,6 +145,35 @@ class Network(nnx.Module):
             seen = self.size if len(shape) == 1 else min(field, self.size)
             rows.append((name, " x ".join(map(str, shape)), parameters, multiply_adds, seen))
         return pd.DataFrame(rows, columns=["layer", "output", "parameters", "multiply-adds", "receptive field"])
+
+    def cost(self) -> dict[str, int]:
+        return self.table()[["parameters", "multiply-adds"]].sum().to_dict()
+
+    def cell_centres(self) -> tuple[float, float]:
+        """For the last convolution's maps: the pixel under the first cell, and the pixels from one cell to the next."""
+        first, step, found = 0.0, 1, (0.0, 1)
+        for layer in self.layers:
+            if isinstance(layer, Conv | Pool):
+                first, step = first + ((layer.kernel - 1) / 2 - layer.padding) * step, step * layer.stride
+            if isinstance(layer, Conv):
+                found = first, step
+        return found
+
+    def settings(self) -> dict[str, Any] | None:
+        layers = [to_plain(layer) for layer in self.layers]
+        return None if None in layers else {"layers": layers, "channels": self.channels}
+
+    @classmethod
+    def from_settings(cls, settings: dict[str, Any], size: int, n_classes: int, rngs: nnx.Rngs, blank: bool) -> Self:
+        return cls([from_plain(*layer) for layer in settings["layers"]], size, rngs, settings["channels"])
+
+
+def _convolve_grey(conv: nnx.Conv, images: jax.Array) -> jax.Array:
+    """Equal colours can share one kernel, the sum of theirs, at a third of the cost."""
+    grey = nnx.clone(conv)
+    grey.kernel, grey.in_features = nnx.Param(conv.kernel[...].sum(axis=2, keepdims=True)), 1
+    grey.kernel_shape = grey.kernel.shape
+    return grey(images)
 
 
 def _check_position(layer: Layer, index: int, is_flat: bool) -> None:

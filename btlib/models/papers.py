@@ -70,5 +70,17 @@ def look_up(name: str) -> tuple[Callable[..., nnx.Module], Recipe]:
 
 
 def build(name: str, size: int, n_classes: int, seed: int = 0) -> nnx.Module:
-    """A named network with fresh weights."""
+    """A named network with fresh weights.
+
+    Parameters
+    ----------
+    name : str
+        One of `RECIPES`.
+    size, n_classes, seed : int
+
+    Examples
+    --------
+    >>> build("btc_fcnn", 256, 3).cost()["parameters"]
+    583613
+    """
     return look_up(name)[0](size, n_classes, nnx.Rngs(seed))

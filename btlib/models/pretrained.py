@@ -1,12 +1,14 @@
 """The ImageNet networks as Flax modules, and the one loader of their weights."""
 
 import functools
+import hashlib
+import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,11 +16,11 @@ import numpy as np
 import safetensors.numpy
 from flax import nnx
 
-from btlib.data import pack
+from btlib import store
 from btlib.models import backbones
 from btlib.models.network import Tap, check_size
 from btlib.past import Past
-from btlib.storage import atomic, digest, download_folder, places, stamp
+from btlib.storage import atomic, download_folder, places, stamp
 
 
 class WeightsUnavailable(OSError):
@@ -51,6 +53,14 @@ BACKBONES = {
     ),
     "mobilenet_v2": Backbone(backbones.mobilenet_v2, "classifier", "timm/mobilenetv2_100.ra_in1k"),
 }
+# The commit on Hugging Face that is downloaded, and how its file's SHA-256 starts.
+PUBLISHED = {
+    "vgg16": ("b8d8aa2dd860af9233c8c67385a8097fd6c35d3f", "57b026918159a6bf"),
+    "inception_v3": ("393d84cc85c467d8fbc0dc81a65c04e87a32572c", "9c452c63a67fd03a"),
+    "resnet18": ("491b427b45c94c7fb0e78b5474cc919aff584bbf", "80c49dee3da4822c"),
+    "resnet50": ("767268603ca0cb0bfe326fa87277f19c419566ef", "773525d5821de224"),
+    "mobilenet_v2": ("5afa12513b048c79b9147a5d210e9bdc50035481", "55ea4fb3a96010b9"),
+}
 
 
 def _local_file(name: str) -> Path | None:
@@ -60,17 +70,20 @@ def _local_file(name: str) -> Path | None:
     return next(filter(Path.is_file, files), None)
 
 
-def weights_identity(name: str) -> str:
-    """Tells one set of weights from another, with no download. Without a file of your own, a pack's are assumed."""
-    file = _local_file(name)
-    identity = _file_digest(*stamp(file)) if file else pack.recall("backbones", name) or "as published"
-    pack.collect("backbones", name, identity)
-    return identity
+def own_weights(name: str | None = None) -> Any:
+    """For a key: the files of weights that differ from the published ones, for one network or for all."""
+    files = {each: file for each in ([name] if name else BACKBONES) if (file := _local_file(each))}
+    checksums = {each: _checksum(*stamp(file)) for each, file in files.items()}
+    replaced = {each: found for each, found in checksums.items() if each in PUBLISHED and found != PUBLISHED[each][1]}
+    converted = {each: found for each, found in checksums.items() if each not in PUBLISHED}
+    # Having converted AlexNet must not make a pack useless for every other network.
+    return replaced, converted if name else store.Local(converted)
 
 
 @functools.cache
-def _file_digest(file: str, *when: int) -> str:
-    return digest(Path(file).read_bytes())
+def _checksum(path: str, *when: int) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def weights_file(name: str) -> Path:
@@ -90,12 +103,14 @@ def _download(name: str, repository: str) -> Path:
 
     hub_cache = os.environ.get("HF_HUB_CACHE")  # `drive` may have set it since the hub's library read it
     try:
-        return Path(huggingface_hub.hf_hub_download(repository, "model.safetensors", cache_dir=hub_cache))
+        revision = PUBLISHED[name][0] if name in PUBLISHED else "main"
+        file = huggingface_hub.hf_hub_download(repository, "model.safetensors", revision=revision, cache_dir=hub_cache)
     except Exception as error:  # the hub's errors share no base class
         raise WeightsUnavailable(
             f"Could not download {name}'s weights ({type(error).__name__}). Save model.safetensors from "
             f"https://huggingface.co/{repository} as $BTLIB_DATA/weights/{name}.safetensors."
         ) from error
+    return Path(file)
 
 
 def fetch(name: str) -> Path:
@@ -159,6 +174,12 @@ def outline(name: str, size: int, imagenet: bool = False) -> tuple[dict[str, tup
     return shapes, jax.eval_shape(trace).shape[-1], work[0]
 
 
+def cost_of_backbone(name: str, size: int, imagenet: bool = False) -> dict[str, int]:
+    shapes, _, multiply_adds = outline(name, size, imagenet)
+    parameters = sum(math.prod(shape) for key, shape in shapes.items() if "running" not in key)
+    return {"parameters": parameters, "multiply-adds": multiply_adds}
+
+
 class Pretrained(nnx.Module):
     """Maps images (n, size, size, 1) to a network's last features, or with `imagenet` to its 1,000 logits."""
 
@@ -167,7 +188,7 @@ class Pretrained(nnx.Module):
     def __init__(
         self, name: str, size: int, imagenet: bool = False, weights: Mapping[str, np.ndarray] | None = None
     ) -> None:
-        self.name, self.imagenet = name, imagenet
+        self.name, self.size, self.imagenet = name, size, imagenet
         weights = read_weights(name) if weights is None else weights
         shapes, self.outputs, self.multiply_adds = outline(name, size, imagenet)
         arrays = {}
@@ -193,3 +214,13 @@ class FineTuned(nnx.Module):
 
     def __call__(self, images: jax.Array, tap: Tap | None = None) -> jax.Array:
         return self.classifier(self.backbone(images, tap))
+
+    def cost(self) -> dict[str, int]:
+        return cost_of_backbone(self.backbone.name, self.backbone.size)
+
+    def settings(self) -> dict[str, Any]:
+        return {"backbone": self.backbone.name}
+
+    @classmethod
+    def from_settings(cls, settings: dict[str, Any], size: int, n_classes: int, rngs: nnx.Rngs, blank: bool) -> Self:
+        return cls(size, n_classes, rngs, settings["backbone"], blank)

@@ -1,9 +1,13 @@
 """Training settings."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
+
+import jax
+import numpy as np
+import optax
 
 
 @dataclass(frozen=True)
@@ -12,35 +16,66 @@ class Recipe:
 
     epochs: int = 10
     batch_size: int = 32
-    optimizer: str = "adam"
-    learning_rate: float = 1e-3
-    momentum: float = 0.9
+    optimizer: Any = "adam"
+    learning_rate: Any = 1e-3  # None beside an optax optimiser, as is the momentum
+    momentum: float | None = 0.9
     l2: float = 0.0
     warmup_steps: int = 0
     cosine_decay: bool = False
-    augment: bool = False
+    augment: bool | Callable[..., Any] = False
+    class_weight: Any = None
     early_stopping: bool = False
     patience: int = 3
     validation_fraction: float = 0.0
 
     def __post_init__(self) -> None:
-        rules: list[tuple[list[str], str, Callable[[Any], bool]]] = [
-            (
-                ["epochs", "batch_size", "patience"],
-                "a whole number from 1",
-                lambda x: isinstance(x, Integral) and int(x) >= 1,
-            ),
-            (["warmup_steps"], "a whole number from 0", lambda x: isinstance(x, Integral) and int(x) >= 0),
-            (["learning_rate", "l2"], "a number from 0", lambda x: isinstance(x, Real) and float(x) >= 0),
-            (
-                ["momentum", "validation_fraction"],
-                "from 0 to below 1",
-                lambda x: isinstance(x, Real) and 0 <= float(x) < 1,
-            ),
-            (["optimizer"], "'adam' or 'sgd'", lambda x: x in ("adam", "sgd")),
-            (["cosine_decay", "augment", "early_stopping"], "True or False", lambda x: x in (True, False)),
-        ]
-        for names, wanted, is_valid in rules:
-            for name in names:
-                if not is_valid(getattr(self, name)):
-                    raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
+        self._check("a whole number from 1", lambda x: _is_from(x, 1, Integral), "epochs", "batch_size", "patience")
+        self._check("a whole number from 0", lambda x: _is_from(x, 0, Integral), "warmup_steps")
+        self._check("a number from 0", _is_from, "l2")
+        self._check("from 0 to below 1", lambda x: _is_from(x) and x < 1, "validation_fraction")
+        self._check("True or False", lambda x: x in (True, False), "cosine_decay", "early_stopping")
+        self._check("True or False, or a function", lambda x: callable(x) or x in (True, False), "augment")
+        self._check("'balanced' or a dict", lambda x: isinstance(x, dict) or x in (None, "balanced"), "class_weight")
+        if not isinstance(self.optimizer, optax.GradientTransformation):
+            self._check("'adam', 'sgd' or an optax optimiser", lambda x: x in ("adam", "sgd"), "optimizer")
+            self._check("a number from 0, or a schedule", lambda x: callable(x) or _is_from(x), "learning_rate")
+            self._check("from 0 to below 1", lambda x: _is_from(x) and x < 1, "momentum")
+
+    def _check(self, wanted: str, is_valid: Callable[[Any], bool], *names: str) -> None:
+        for name in names:
+            if not is_valid(getattr(self, name)):
+                raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
+
+    def changed(self, settings: dict[str, Any]) -> "Recipe":
+        """With these settings, apart from any that is None. An optax optimiser or schedule replaces our schedule."""
+        given = {name: value for name, value in settings.items() if value is not None}
+        no_schedule = {"warmup_steps": 0, "cosine_decay": False}
+        if isinstance(given.get("optimizer"), optax.GradientTransformation):
+            unused = {"learning_rate": None, "momentum": None, **no_schedule}
+            if clashes := [name for name, value in unused.items() if given.get(name, value) != value]:
+                raise ValueError(
+                    f"{clashes[0]} would have no effect beside an optax optimiser. Set it in the optimiser."
+                )
+            given |= unused
+        elif callable(given.get("learning_rate")):
+            given = no_schedule | given
+        return replace(self, **given)
+
+    def learning_rates(self, steps: int) -> np.ndarray:
+        """The rate at each step of a fit."""
+        step = np.arange(steps)
+        if callable(self.learning_rate):
+            peak = np.asarray(jax.vmap(self.learning_rate)(step))
+        else:
+            peak = np.full(steps, self.learning_rate or 0)
+        warm_up = np.minimum(1, (step + 1) / max(self.warmup_steps, 1))
+        decay = (1 + np.cos(np.pi * step / steps)) / 2 if self.cosine_decay else 1
+        return peak * warm_up * decay
+
+    @property
+    def rate_in_words(self) -> str:
+        return f"{self.learning_rate:g}" if isinstance(self.learning_rate, Real) else "the present one"
+
+
+def _is_from(value: Any, least: int = 0, kind: type = Real) -> bool:
+    return isinstance(value, kind) and value >= least  # type: ignore[operator]

@@ -1,12 +1,21 @@
-"""Clear errors for images, masks and networks that cannot be trained on."""
+"""Clear errors for images, masks and networks that cannot be trained on, and for training that fails."""
 
+import warnings
 from typing import Any
 
-import jax
 import numpy as np
 from flax import nnx
 
-from btlib.training.program import forward, mode_flags
+from btlib.models.recipe import Recipe
+from btlib.training.calling import mode_flags, outputs, trace_outputs
+
+
+class TrainingDiverged(FloatingPointError):
+    """The loss is no longer a number, so the weights are of no use."""
+
+
+class TrainingWarning(UserWarning):
+    """The fit finished, but the network has learnt nothing of use."""
 
 
 def check_images(X: Any, size: int | None = None) -> np.ndarray:
@@ -30,19 +39,39 @@ def check_masks(masks: Any, images: np.ndarray) -> np.ndarray | None:
     return np.asarray(masks, bool) if np.any(masks) else None
 
 
-def check_outputs(network: nnx.Module, size: int, n_classes: int) -> None:
+def check_network(network: nnx.Module, images: np.ndarray, n_classes: int, threads: int) -> None:
     chains = [part for _, part in nnx.iter_modules(network) if isinstance(part, nnx.Sequential)]
     if flagged := [layer for chain in chains for layer in chain.layers if mode_flags(layer)]:
         raise ValueError(
             f"nnx.Sequential cannot tell {type(flagged[0]).__name__} when it is training. Remove its flag: "
             "Flax's layers are switched by network.train() and network.eval()."
         )
-    graph, state = nnx.split(network)
-    images = jax.ShapeDtypeStruct((2, size, size, 1), np.float32)
-    shape = jax.eval_shape(
-        lambda state, images: forward(nnx.merge(graph, state, copy=True), images), state, images
-    ).shape
-    if shape != (2, n_classes):
+    traced = trace_outputs(network, images, threads)
+    count, shape = traced.in_avals[-1].shape[1], traced.out_avals[0].shape[1:]
+    if shape != (count, n_classes):
         raise ValueError(
-            f"For 2 images and {n_classes} classes the network must return the shape {(2, n_classes)}, not {shape}."
+            f"For {count} images and {n_classes} classes the network must return the shape {(count, n_classes)}, "
+            f"not {shape}."
         )
+
+
+def check_finite(values: Any, epoch: int, recipe: Recipe) -> None:
+    if not np.isfinite(values).all():
+        raise TrainingDiverged(
+            f"Training diverged in epoch {epoch}: the loss is no longer finite. "
+            f"Try a learning_rate below {recipe.rate_in_words}."
+        )
+
+
+def check_learnt(network: nnx.Module, images: np.ndarray, classes: np.ndarray, recipe: Recipe, threads: int) -> None:
+    """Warn if these training images all get one answer."""
+    for sample in (images[:4], images[:16], images):  # a few usually settle it
+        check_finite(logits := outputs(network, sample, threads), recipe.epochs, recipe)
+        if len(answers := np.unique(logits.argmax(axis=1))) > 1:
+            return
+    warnings.warn(
+        f"The network collapsed to one class: it answers {str(classes[answers[0]])!r} for everything. "
+        f"Try more epochs than {recipe.epochs}, or a learning_rate other than {recipe.rate_in_words}.",
+        TrainingWarning,
+        stacklevel=3,
+    )

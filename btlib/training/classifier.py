@@ -1,31 +1,30 @@
 """A Flax network as a scikit-learn classifier."""
 
-import inspect
 import warnings
 from dataclasses import fields, replace
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from flax import nnx
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
+from btlib import cpu
 from btlib.data.fingerprints import fingerprints
 from btlib.data.holdout import hold_out
-from btlib.models import GridNetwork, Guided
+from btlib.models.building import blank, construct, describe
 from btlib.models.papers import look_up
-from btlib.models.pretrained import FineTuned, weights_identity
+from btlib.models.pretrained import own_weights
 from btlib.models.recipe import Recipe
 from btlib.past import Past
-from btlib.storage import digest
 from btlib.trained_parts import past_of, recorded_past, remember
-from btlib.training.checks import check_images, check_masks, check_outputs
-from btlib.training.cores import program_for
-from btlib.training.loop import check_learnt, train
-from btlib.training.program import fingerprint
-from btlib.training.weights import count_parameters, get_weights, set_weights, split_weights
+from btlib.training.calling import outputs
+from btlib.training.checks import check_images, check_learnt, check_masks, check_network
+from btlib.training.loop import Examples, train
+from btlib.training.weights import count_parameters, get_weights, reseed, set_weights
 
 EARLY_STOPPING_FRACTION = 0.1
 
@@ -33,10 +32,33 @@ EARLY_STOPPING_FRACTION = 0.1
 class CNNClassifier(ClassifierMixin, BaseEstimator):
     """Trains a network on images (n, size, size), on any intensity scale.
 
-    `network` is a name from `btlib.models.RECIPES`, a class or function called as
-    `network(size, n_classes, rngs)`, or a Flax module, whose weights are then copied as the starting point.
-    It maps (n, size, size, 1) to logits. A setting left at None takes the named network's value.
-    docs/library.md describes each setting and fitted attribute.
+    A setting left at None takes the named network's value. docs/library.md has the defaults and the fitted attributes.
+
+    Parameters
+    ----------
+    network : str, callable or nnx.Module
+        A name from `btlib.models.RECIPES`, a class or function `network(size, n_classes, rngs)`, or a Flax module to
+        start from. It maps (n, size, size, 1) to logits.
+    epochs, batch_size : int
+    optimizer : "adam", "sgd" or an optax optimiser
+    learning_rate : float or optax schedule
+    momentum, l2, warmup_steps, cosine_decay
+        SGD's momentum or Adam's first beta; the penalty on large weights; the rate's climb and its fall.
+    augment : bool or callable
+        True for btlib's random changes, or your own `augment(images, masks, key) -> images, masks`.
+    class_weight : "balanced" or dict
+        The weight of each class in the loss.
+    early_stopping, patience, validation_fraction, validation_split
+        Hold out a share of the patients, and stop after `patience` epochs with no lower loss on them.
+    warm_start, random_state, n_jobs, verbose
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> data = btlib.load("phantom", size=32)[::10]
+    >>> net = CNNClassifier("cnn12", epochs=5).fit(data.images, data.labels, groups=data.groups)
+    >>> net.predict_proba(data.images[:2]).shape
+    (2, 5)
     """
 
     __metadata_request__fit: ClassVar = {"groups": True, "masks": True}
@@ -48,13 +70,14 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         *,
         epochs: int | None = None,
         batch_size: int | None = None,
-        optimizer: str | None = None,
-        learning_rate: float | None = None,
+        optimizer: Any = None,
+        learning_rate: Any = None,
         momentum: float | None = None,
         l2: float | None = None,
         warmup_steps: int | None = None,
         cosine_decay: bool | None = None,
-        augment: bool | None = None,
+        augment: Any = None,
+        class_weight: Any = None,
         early_stopping: bool | None = None,
         patience: int | None = None,
         validation_fraction: float | None = None,
@@ -74,6 +97,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         self.warmup_steps = warmup_steps
         self.cosine_decay = cosine_decay
         self.augment = augment
+        self.class_weight = class_weight
         self.early_stopping = early_stopping
         self.patience = patience
         self.validation_fraction = validation_fraction
@@ -91,8 +115,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
     def recipe(self) -> Recipe:
         """The settings that `fit` will use, with the network's own filled in."""
         defaults = look_up(self.network)[1] if isinstance(self.network, str) else Recipe()
-        chosen = {field.name: getattr(self, field.name) for field in fields(Recipe)}
-        recipe = replace(defaults, **{name: value for name, value in chosen.items() if value is not None})
+        recipe = defaults.changed({field.name: getattr(self, field.name) for field in fields(Recipe)})
         if self.validation_split not in ("patient", "slice"):
             raise ValueError(f"validation_split is 'patient' or 'slice', not {self.validation_split!r}.")
         if recipe.early_stopping and not recipe.validation_fraction:
@@ -114,26 +137,22 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         network = self._starting_point(size, len(classes))
         earlier = self.past_ if self._continues() else past_of(self.network) | recorded_past(network, "past")
 
-        rng = np.random.default_rng(self.random_state)
-        split = self._split(labels, groups, recipe.validation_fraction)
-        recipe = recipe if len(split[1]) else replace(recipe, early_stopping=False)
-        check_outputs(network, size, len(classes))
-        identity = fingerprint(network, size)
-        program = program_for(network, identity, self.n_jobs)
-        masks = check_masks(masks, images) if masks is not None and hasattr(network, "losses") else None
-        outcome = train(program, split_weights(network), (images, masks), labels, split, recipe, rng, self.verbose)
-        check_learnt(program, outcome, images[rng.permutation(split[0])[:128]], classes, recipe)
+        training_rows, validation_rows = self._split(labels, groups, recipe.validation_fraction)
+        recipe = recipe if len(validation_rows) else replace(recipe, early_stopping=False)
+        masks = check_masks(masks, images) if masks is not None and _uses_masks(network, recipe) else None
+        examples = Examples(images, labels, masks, _class_weights(recipe, classes, y[training_rows])[labels])
 
-        continues = self._continues()
-        self.n_steps_: int = outcome.steps + (self.n_steps_ if continues else 0)
-        self.classes_: np.ndarray = classes
-        self.size_, self.history_, self.validation_rows_ = size, outcome.history, split[1]
-        self.n_parameters_ = count_parameters(network)
-        self.inherited_past_ = earlier
-        nnx.update(network, outcome.params, outcome.rest)
-        self.keep_weights(self._source if continues else self.network, get_weights(network))
+        rng, threads = np.random.default_rng(self.random_state), cpu.threads_for(self.n_jobs)
+        reseed(network, rng)
         network.eval()
-        self._ready: tuple[nnx.Module, str] | None = (network, identity)
+        check_network(network, images, len(classes), threads)
+        history, steps = train(network, examples, training_rows, validation_rows, recipe, rng, threads, self.verbose)
+        check_learnt(network, images[rng.permutation(training_rows)[:128]], classes, recipe, threads)
+
+        self.n_steps_: int = steps + (self.n_steps_ if self._continues() else 0)
+        self._keep(network, self._source if self._continues() else self.network)
+        self.classes_: np.ndarray = classes
+        self.size_, self.history_, self.validation_rows_, self.inherited_past_ = size, history, validation_rows, earlier
         remember(self, earlier | Past.of(fingerprints(images), groups))
         return self
 
@@ -153,17 +172,9 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
             warnings.warn(f"Training on every slice, with no early stopping. {cause}", stacklevel=3)
             return rows, rows[:0]
 
-    def keep_weights(self, source: Any, weights: dict[str, np.ndarray]) -> None:
-        """Take these as the fitted weights of the network that `source` makes."""
-        self._source, self._weights = source, weights
-        self._name = self.network if isinstance(self.network, str) else None
-        self._ready = None
-
     def predict_proba(self, X: Any) -> np.ndarray:
-        network, identity = self._restored()
-        program = program_for(network, identity, self.n_jobs)
-        params, rest = program.place(split_weights(network))
-        return softmax(program.logits(params, rest, check_images(X, self.size_)).astype(np.float64), axis=1)
+        logits = outputs(self._fitted_network(), check_images(X, self.size_), cpu.threads_for(self.n_jobs))
+        return softmax(logits.astype(np.float64), axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
         best = self.predict_proba(X).argmax(axis=1)
@@ -172,45 +183,59 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
     @property
     def network_(self) -> nnx.Module:
         """A copy of the trained Flax module, in evaluation mode. Feed it `standardise(images)`."""
-        network = nnx.clone(self._restored()[0])
+        network = nnx.clone(self._fitted_network())
         network.past = self.past_  # type: ignore[attr-defined]  # for whichever model it becomes a part of
         return network
 
-    def cache_key(self, size: int, n_classes: int) -> str | None:
-        """Everything besides the data that decides what `fit` returns; None if chance has a say."""
-        return self._key(size, n_classes, _describe_builtin(self.network))
+    def fitted_state(self) -> dict[str, Any]:
+        """What fitting gave, as plain values and arrays. Saved files and stored folds are made of it."""
+        check_is_fitted(self)
+        return {
+            "architecture": self._architecture,
+            "weights": self._weights,
+            "classes": self.classes_.tolist(),
+            "size": self.size_,
+            "history": self.history_.to_dict("list"),
+            "steps": self.n_steps_,
+            "validation rows": self.validation_rows_.tolist(),
+        }
 
-    def portable_key(self, size: int, n_classes: int) -> str | None:
-        """The same for a lecturer's pack, found without downloading any starting weights."""
-        return self._key(size, n_classes, _describe_builtin(self.network) or _describe_pretrained(self.network))
+    def restore(self, state: dict[str, Any]) -> "CNNClassifier":
+        """Take over a `fitted_state`. Where that cannot describe the network, this model's own is used."""
+        source = self._source if self._continues() else self.network
+        self.classes_, self.size_, self.n_steps_ = np.array(state["classes"]), state["size"], state["steps"]
+        self.history_, self.validation_rows_ = pd.DataFrame(state["history"]), np.array(state["validation rows"], int)
+        self._keep(self._rebuilt(state["architecture"], source, state["weights"]), source)
+        return self
 
-    def _key(self, size: int, n_classes: int, description: str | None) -> str | None:
-        if self.random_state is None:
-            return None
-        if description and not self._continues():
-            start: list[Any] = [description]  # tracing thousands of a grid's networks would take minutes
-        else:
-            network = self._starting_point(size, n_classes)
-            start = [
-                fingerprint(network, size),
-                recorded_past(network, "past").key(),
-                *(array.tobytes() for array in get_weights(network).values()),
-            ]
-        return digest(
-            *start,
-            self.n_jobs,
-            self.recipe(),
-            self.validation_split,
-            self.random_state,
-            self.warm_start,
-            (self.classes_.tolist(), self.n_steps_) if self._continues() else None,
-            (self.past_ if self._continues() else Past()).key(),
-        )
+    def key_parts(self) -> Any:
+        """What decides this model's results, besides the data."""
+        settings = {name: value for name, value in self.get_params(deep=False).items() if name != "verbose"}
+        named = look_up(self.network) if isinstance(self.network, str) else None
+        if not hasattr(self, "classes_"):
+            return settings, named, own_weights()
+        return settings, named, self._architecture or self._source, self._weights, self.classes_, self.n_steps_
 
     def __getstate__(self) -> dict[str, Any]:
         # Flax modules hold local functions, which pickle refuses; the weights are enough.
-        state = dict(super().__getstate__())
-        return state | {"_ready": None} if "_ready" in state else state
+        return {name: value for name, value in super().__getstate__().items() if name != "_network"}
+
+    def _keep(self, network: nnx.Module, source: Any) -> None:
+        self._network, self._source = network, source
+        self._architecture, self._weights = describe(network), get_weights(network)
+        self.n_parameters_ = count_parameters(network)
+
+    def _fitted_network(self) -> nnx.Module:
+        check_is_fitted(self)
+        if not hasattr(self, "_network"):
+            self._network = self._rebuilt(self._architecture, self._source, self._weights)
+        return self._network
+
+    def _rebuilt(self, architecture: Any, source: Any, weights: dict[str, np.ndarray]) -> nnx.Module:
+        network = construct(blank(architecture) if architecture else source, self.size_, len(self.classes_), seed=0)
+        set_weights(network, weights)
+        network.eval()
+        return network
 
     def _continues(self) -> bool:
         return self.warm_start and hasattr(self, "classes_")
@@ -221,46 +246,23 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
             return construct(self.network, size, n_classes, int(seed))
         if size != self.size_:
             raise ValueError(f"A warm start needs images of {self.size_} px, as before, and these have {size} px.")
-        if isinstance(self.network, str) and self.network != self._name:
-            raise ValueError(f"A warm start cannot turn {self._name or self._source!r} into {self.network!r}.")
-        return self.network_
-
-    def _restored(self) -> tuple[nnx.Module, str]:
-        check_is_fitted(self)
-        if self._ready is None:
-            network = construct(self._source, self.size_, len(self.classes_), seed=0)
-            set_weights(network, self._weights)
-            network.eval()
-            self._ready = (network, fingerprint(network, self.size_))
-        return self._ready
+        if isinstance(self.network, str) and self.network != self._source:
+            raise ValueError(f"A warm start cannot turn {self._source!r} into {self.network!r}.")
+        return nnx.clone(self._fitted_network())
 
 
-def _describe_builtin(network: Any) -> str | None:
-    """Words that, with btlib's own code, say all there is to say about a network."""
-    if type(network) is GridNetwork:
-        return repr(network.get_params())
-    if isinstance(network, str):
-        make = look_up(network)[0]
-        return network if getattr(make, "func", make).__module__ == look_up.__module__ else None
-    return None
+def _uses_masks(network: nnx.Module, recipe: Recipe) -> bool:
+    return hasattr(network, "losses") or callable(recipe.augment)
 
 
-def _describe_pretrained(network: Any) -> str | None:
-    make = look_up(network)[0] if isinstance(network, str) else network
-    if type(make) is not partial or make.func not in (Guided, FineTuned) or not make.keywords.get("pretrained", True):
-        return None
-    return f"{make!r}, {weights_identity(make.keywords.get('name', 'resnet18'))}"
-
-
-def construct(network: Any, size: int, n_classes: int, seed: int) -> nnx.Module:
-    if isinstance(network, nnx.Module):
-        return nnx.clone(network)
-    make = look_up(network)[0] if isinstance(network, str) else network
-    try:
-        inspect.signature(make).bind(size, n_classes, rngs=None)
-    except TypeError as error:
-        raise TypeError(
-            "network is a name, a Flax module, or a class or function that takes (size, n_classes, rngs); "
-            f"got {network!r}."
-        ) from error
-    return make(size, n_classes, rngs=nnx.Rngs(seed))
+def _class_weights(recipe: Recipe, classes: np.ndarray, training_labels: np.ndarray) -> np.ndarray:
+    chosen = recipe.class_weight or {}
+    if chosen == "balanced":
+        present = np.unique(training_labels)
+        chosen = dict(zip(present, compute_class_weight(chosen, classes=present, y=training_labels), strict=True))
+    if unknown := set(chosen) - set(classes):
+        raise ValueError(f"class_weight names {unknown.pop()!r}, but the classes are {classes.tolist()}.")
+    weights = np.array([chosen.get(name, 1) for name in classes], np.float32)
+    if not (weights >= 0).all():
+        raise ValueError(f"Each class_weight must be a number from 0, and these are {chosen}.")
+    return weights

@@ -1,127 +1,207 @@
-"""The training loop: epochs, validation, early stopping."""
+"""The training step and the loop over epochs, for every network and device."""
 
 import time
-import warnings
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
 import pandas as pd
+from flax import nnx
+from scipy.special import log_softmax
 
+from btlib import cpu
 from btlib.models.recipe import Recipe
 from btlib.progress import Progress
-from btlib.training.program import Program, State, Step
-from btlib.training.weights import snapshot
+from btlib.training.augmentation import augment
+from btlib.training.calling import (
+    BATCHES_IN_A_CALL,
+    compiled,
+    losses_and_logits,
+    outputs,
+    own_losses,
+    standardise,
+    trace_outputs,
+)
+from btlib.training.checks import check_finite
 
 
-class TrainingDiverged(FloatingPointError):
-    """The loss is no longer a number, so the weights are of no use."""
+class Examples(NamedTuple):
+    images: Any
+    labels: Any
+    masks: Any
+    weights: Any  # of each example's loss
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        return jax.tree.map(lambda array: array[rows], self)
 
 
-class TrainingWarning(UserWarning):
-    """The fit finished, but the network has learnt nothing of use."""
+class Batch(NamedTuple):
+    """What one step learns from. The settings are data too, so that other values need no new compilation."""
+
+    examples: Examples
+    is_real: Any  # false for the examples that only fill up an epoch's last batch
+    seed: Any
+    learning_rate: Any
+    momentum: Any
+    l2: Any
 
 
-@dataclass
-class Outcome:
+class Method(NamedTuple):
+    """The settings that are compiled into the step."""
+
+    optimizer: Any
+    augment: Any
+    precision: Any
+    threads: int
+
+
+class State(NamedTuple):
     params: Any
-    rest: Any
-    history: pd.DataFrame
-    steps: int  # behind these weights, which early stopping may have taken from an earlier epoch
+    other_state: Any  # what is not learnt by gradient: batch statistics, dropout's random streams
+    optimizer_state: Any
 
 
-def _epoch(
-    program: Program,
-    state: State,
-    pictures: tuple[Any, Any],
-    labels: np.ndarray,
-    order: np.ndarray,
-    recipe: Recipe,
-    first_step: int,
-    seed: int,
-) -> tuple[State, np.ndarray]:
-    """One pass over the rows in `order`. Every call has the same shapes, so nothing compiles twice."""
-    steps, per_call = -(-len(order) // recipe.batch_size), program.steps_per_call
-    shape = (-(-steps // per_call), per_call, recipe.batch_size)
-    rows = np.resize(order, shape)
-    weights = (np.arange(rows.size) < len(order)).astype(np.float32).reshape(shape)
-    number = first_step + np.arange(shape[0] * per_call).reshape(shape[:2])
-    rate = recipe.learning_rate * np.minimum(1, (number + 1) / max(recipe.warmup_steps, 1))
-    if recipe.cosine_decay:
-        rate *= (1 + np.cos(np.pi * number / (steps * recipe.epochs))) / 2
-    settings = [np.broadcast_to(np.float32(value), shape[:2]) for value in (rate, recipe.momentum, recipe.l2)]
-    seeds = (number + seed).astype(np.uint32)
-    totals = []
-    for call, batches in enumerate(rows):
-        images, masks = (None if each is None else each[batches] for each in pictures)
-        work = Step(images, labels[batches], weights[call], seeds[call], *(each[call] for each in settings))
-        count = min(per_call, steps - call * per_call)
-        state, total = program.train((recipe.optimizer, recipe.augment), state, work._replace(masks=masks), count)
-        totals.append(np.asarray(total) if program.on_cpu else total)  # waiting keeps queued batches from piling up
-    return state, np.sum(jax.device_get(totals), axis=0) / len(order)
+def make_optimizer(optimizer: Any, learning_rate: Any = 0.0, momentum: Any = 0.0) -> Any:
+    if optimizer == "adam":
+        optimizer = optax.adam(learning_rate, b1=momentum, eps=1e-7)
+    elif optimizer == "sgd":
+        optimizer = optax.sgd(learning_rate, momentum)
+    return optax.with_extra_args_support(optimizer)
+
+
+def train_step(graph: Any, method: Method, state: State, batch: Batch) -> tuple[State, jax.Array]:
+    """One update of the weights. Also returns the batch's summed loss, and its number of right answers."""
+    images, labels, masks, weights = batch.examples
+    if method.augment:
+        change = augment if method.augment is True else method.augment
+        images, masks = change(images.astype(jnp.float32), masks, jax.random.key(~batch.seed))
+    x, count = standardise(images), batch.is_real.sum()
+
+    def mean_loss(params: Any) -> tuple[jax.Array, Any]:
+        params, inputs = optax.tree.cast((params, x), method.precision)
+        network = nnx.merge(graph, params, state.other_state, copy=True)
+        losses, logits = losses_and_logits(network, inputs, labels, masks, jax.random.key(batch.seed), training=True)
+        return losses @ (weights * batch.is_real) / count, (logits, nnx.state(network, nnx.Not(nnx.Param)))
+
+    mean_loss = cpu.accelerated(mean_loss, method.threads)
+    (loss, (logits, other_state)), gradients = jax.value_and_grad(mean_loss, has_aux=True)(state.params)
+
+    is_trained = jax.tree.map(jnp.any, gradients)  # a frozen layer has no gradient, and must not decay either
+    gradients = jax.tree.map(lambda g, w: g + batch.l2 * w if w.ndim > 1 else g, gradients, state.params)
+    optimizer = make_optimizer(method.optimizer, batch.learning_rate, batch.momentum)
+    for_line_search = {"value": loss, "grad": gradients, "value_fn": lambda params: mean_loss(params)[0]}
+    updates, optimizer_state = optimizer.update(gradients, state.optimizer_state, state.params, **for_line_search)
+    params = jax.tree.map(lambda w, update, trained: w + trained * update, state.params, updates, is_trained)
+
+    right = (batch.is_real & (logits.argmax(axis=-1) == labels)).sum()
+    return State(params, other_state, optimizer_state), jnp.stack([loss * count, right])
+
+
+def train_steps(graph: Any, method: Method, state: State, batches: Batch) -> tuple[State, jax.Array]:
+    """A step for each batch that holds real examples."""
+
+    def step(number: Any, so_far: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
+        state, totals = train_step(graph, method, so_far[0], jax.tree.map(lambda array: array[number], batches))
+        return state, so_far[1] + totals
+
+    steps = batches.is_real.any(axis=1).sum() if len(batches.is_real) > 1 else 1
+    return jax.lax.fori_loop(0, steps, step, (state, jnp.zeros(2)))
+
+
+def _batches(
+    examples: Examples, order: np.ndarray, rates: np.ndarray, recipe: Recipe, in_a_call: int, rng: np.random.Generator
+) -> Iterator[Batch]:
+    """An epoch's batches, stacked for `train_steps`. All stacks have one shape, so nothing compiles twice."""
+    shape = (-(-len(rates) // in_a_call), in_a_call)
+    rows = np.resize(order, (*shape, recipe.batch_size))
+    is_real = np.arange(rows.size).reshape(rows.shape) < len(order)
+    seeds = np.resize(rng.integers(2**32, size=len(rates), dtype=np.uint32), shape)
+    settings = [np.resize(np.float32(value), shape) for value in (rates, recipe.momentum or 0, recipe.l2)]
+    for call in range(len(rows)):
+        yield Batch(examples.take(rows[call]), is_real[call], seeds[call], *(each[call] for each in settings))
 
 
 def train(
-    program: Program,
-    weights: tuple[Any, Any],
-    pictures: tuple[np.ndarray, np.ndarray | None],
-    labels: np.ndarray,
-    split: tuple[np.ndarray, np.ndarray],
+    network: nnx.Module,
+    examples: Examples,
+    training_rows: np.ndarray,
+    validation_rows: np.ndarray,
     recipe: Recipe,
     rng: np.random.Generator,
+    threads: int,
     verbose: bool,
-) -> Outcome:
-    """Learn from the first rows of `split`, and watch the second, which may be none. `pictures`: images, masks."""
-    learn, watch = split
-    pictures = pictures if program.on_cpu else program.place(pictures)
-    state = program.start(recipe.optimizer, *weights)
-    steps_per_epoch, seed = -(-len(learn) // recipe.batch_size), int(rng.integers(2**31))
-    progress = Progress("Training", recipe.epochs)
-    history, best, best_loss, best_epoch = [], None, np.inf, 0
+) -> tuple[pd.DataFrame, int]:
+    """Train a network in place, and leave it in evaluation mode.
+
+    Returns its history, and the number of steps behind the weights that it keeps.
+    """
+    precision = jnp.bfloat16 if getattr(network, "mixed_precision", False) and _has_bfloat16() else None
+    in_a_call = 1 if cpu.is_slow_in_a_loop(trace_outputs(network, examples.images, threads)) else BATCHES_IN_A_CALL
+    network.train()
+    take_steps = compiled(
+        train_steps, network, Method(recipe.optimizer, recipe.augment, precision, threads), donated=(0,)
+    )
+    network.eval()
+    params, other_state = nnx.state(network, nnx.Param, ...)
+    state = _copy(State(params, other_state, compiled(_optimizer_state, network, recipe.optimizer)(params)))
+
+    steps_in_an_epoch = -(-len(training_rows) // recipe.batch_size)
+    rates = recipe.learning_rates(steps_in_an_epoch * recipe.epochs).reshape(recipe.epochs, -1)
+    history, best_loss, best_epoch, progress = [], np.inf, 0, Progress("Training", recipe.epochs)
     for epoch in range(1, recipe.epochs + 1):
-        started = time.perf_counter()
-        order, first_step = rng.permutation(learn), (epoch - 1) * steps_per_epoch
-        state, (loss, accuracy) = _epoch(program, state, pictures, labels, order, recipe, first_step, seed)
-        row = {"loss": float(loss), "accuracy": float(accuracy)}
-        if len(watch):
-            logits = program.logits(state.params, state.rest, pictures[0][watch])
-            watched = [None if each is None else each[watch] for each in pictures]
-            row["val_loss"] = float(program.losses(state.params, state.rest, watched, labels[watch], logits).mean())
-            row["val_accuracy"] = float(np.mean(logits.argmax(axis=1) == labels[watch]))
-        _check_finite(list(row.values()), epoch, recipe)
-        history.append({"epoch": epoch, **row, "seconds": time.perf_counter() - started})
+        started, totals = time.perf_counter(), []
+        with cpu.interruptible():
+            for batches in _batches(examples, rng.permutation(training_rows), rates[epoch - 1], recipe, in_a_call, rng):
+                jax.block_until_ready(state)  # or waiting batches would pile up
+                state, total = take_steps(state, batches)
+                totals.append(total)
+            loss, accuracy = np.sum(jax.device_get(totals), axis=0).tolist()
+        scores = {"loss": loss / len(training_rows), "accuracy": accuracy / len(training_rows)}
+        nnx.update(network, state.params, state.other_state)
+        scores |= _validate(network, examples.take(validation_rows), threads) if len(validation_rows) else {}
+        check_finite(list(scores.values()), epoch, recipe)
+        history.append({"epoch": epoch, **scores, "seconds": time.perf_counter() - started})
         if verbose:
-            print(f"epoch {epoch}: " + ", ".join(f"{name} {value:.3f}" for name, value in row.items()), flush=True)
+            print(f"epoch {epoch}: " + ", ".join(f"{name} {value:.3f}" for name, value in scores.items()), flush=True)
         else:
             progress.update()
-        if recipe.early_stopping and row["val_loss"] < best_loss:
-            best, best_loss, best_epoch = snapshot(state[:2]), row["val_loss"], epoch
+
+        if recipe.early_stopping and scores["val_loss"] < best_loss:
+            best_state, best_loss, best_epoch = _copy(nnx.state(network)), scores["val_loss"], epoch
         if recipe.early_stopping and epoch - best_epoch >= recipe.patience:
             break
-    params, rest = best or snapshot(state[:2])
-    return Outcome(params, rest, pd.DataFrame(history), (best_epoch or epoch) * steps_per_epoch)
+    if best_epoch:
+        nnx.update(network, best_state)
+    return pd.DataFrame(history), (best_epoch or epoch) * steps_in_an_epoch
 
 
-def _check_finite(values: Any, epoch: int, recipe: Recipe) -> None:
-    if not np.isfinite(values).all():
-        raise TrainingDiverged(
-            f"Training diverged in epoch {epoch}: the loss is no longer finite. "
-            f"Try a learning_rate below {recipe.learning_rate:g}."
-        )
+def _validate(network: nnx.Module, examples: Examples, threads: int) -> dict[str, float]:
+    images, labels, masks, weights = examples
+    logits = outputs(network, images, threads)
+    if hasattr(network, "losses"):
+        losses = own_losses(network, images, labels, masks, threads)
+    else:
+        with np.errstate(invalid="ignore"):  # a diverged fit gets its own error
+            losses = -log_softmax(logits, axis=1)[np.arange(len(labels)), labels]
+    return {
+        "val_loss": float(np.mean(losses * weights)),
+        "val_accuracy": float(np.mean(logits.argmax(axis=1) == labels)),
+    }
 
 
-def check_learnt(program: Program, outcome: Outcome, images: np.ndarray, classes: np.ndarray, recipe: Recipe) -> None:
-    """Warn if a sample of the training images all get one answer."""
-    params, rest = program.place((outcome.params, outcome.rest))
-    for sample in (images[:8], images):  # a few usually settle it
-        logits = program.logits(params, rest, sample)
-        _check_finite(logits, len(outcome.history), recipe)
-        if len(answers := np.unique(logits.argmax(axis=1))) > 1:
-            return
-    warnings.warn(
-        f"The network collapsed to one class: it answers {str(classes[answers[0]])!r} for everything. "
-        f"Try more epochs than {recipe.epochs}, or a learning_rate other than {recipe.learning_rate:g}.",
-        TrainingWarning,
-        stacklevel=3,
-    )
+def _optimizer_state(graph: Any, optimizer: Any, params: Any) -> Any:
+    return make_optimizer(optimizer).init(params)
+
+
+def _copy(arrays: Any) -> Any:
+    """Each step overwrites the arrays that it is given, which saves memory and time."""
+    return jax.device_put(arrays, may_alias=False)
+
+
+def _has_bfloat16() -> bool:
+    """NVIDIA's cards have it from Ampere on. Colab's T4 would only imitate it, slowly."""
+    device = jax.local_devices()[0]
+    return "NVIDIA" in device.device_kind and float(device.compute_capability) >= 8

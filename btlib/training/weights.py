@@ -3,36 +3,14 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-
-def _is_key(leaf: Any) -> bool:
-    return isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-
-
-def _numbers(leaf: Any) -> np.ndarray:
-    return np.array(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
-
-
-def _like(leaf: Any, numbers: Any) -> Any:
-    return jax.random.wrap_key_data(numbers, impl=jax.random.key_impl(leaf)) if _is_key(leaf) else numbers
-
-
-def snapshot(arrays: Any) -> Any:
-    """A copy that outlives training, which reuses the memory of the arrays it is given."""
-    return jax.tree.map(lambda leaf: _like(leaf, _numbers(leaf)), arrays)
-
-
-def split_weights(network: nnx.Module) -> tuple[Any, Any]:
-    """What is learnt by gradient, and the rest."""
-    parts: Any = nnx.split(network, nnx.Param, ...)
-    return parts[1], parts[2]
+NOT_RANDOM = nnx.Not(nnx.RngState)  # dropout's random streams start afresh in each fit
 
 
 def count_parameters(network: nnx.Module) -> int:
-    return sum(leaf.size for leaf in jax.tree.leaves(split_weights(network)[0]))
+    return sum(leaf.size for leaf in jax.tree.leaves(nnx.state(network, nnx.Param)))
 
 
 def _name(path: Any) -> str:
@@ -40,12 +18,25 @@ def _name(path: Any) -> str:
     return "/".join(str(step.key) for step in path if isinstance(step, jax.tree_util.DictKey))
 
 
-def get_weights(network: nnx.Module, kind: Any = ...) -> dict[str, np.ndarray]:
-    return {_name(path): _numbers(leaf) for path, leaf in jax.tree.leaves_with_path(nnx.state(network, kind))}
+def get_weights(network: nnx.Module) -> dict[str, np.ndarray]:
+    leaves = jax.tree.leaves_with_path(nnx.state(network, NOT_RANDOM))
+    return {_name(path): np.asarray(leaf, order="C") for path, leaf in leaves}
 
 
 def set_weights(network: nnx.Module, weights: dict[str, np.ndarray]) -> None:
-    def stored(path: Any, leaf: Any) -> Any:
-        return _like(leaf, weights[_name(path)])
+    state = nnx.state(network, NOT_RANDOM)
+    shapes = {_name(path): np.shape(leaf) for path, leaf in jax.tree.leaves_with_path(state)}
+    if odd := sorted(shapes.items() ^ {name: array.shape for name, array in weights.items()}.items()):
+        raise ValueError(f"The weights do not fit this network, starting with {odd[0][0]}.")
+    nnx.update(network, jax.tree.map_with_path(lambda path, _: jax.device_put(weights[_name(path)]), state))
 
-    nnx.update(network, jax.tree.map_with_path(stored, nnx.state(network)))
+
+def reseed(network: nnx.Module, rng: np.random.Generator) -> None:
+    """Restart the random streams, such as dropout's, so that a fit depends on the weights and the seed alone."""
+    keys, counts = nnx.state(network, nnx.RngKey, nnx.RngCount)
+
+    def new_key(old: jax.Array) -> jax.Array:
+        numbers = rng.integers(2**32, size=jax.random.key_data(old).shape, dtype=np.uint32)
+        return jax.random.wrap_key_data(jax.device_put(numbers), impl=jax.random.key_impl(old))
+
+    nnx.update(network, jax.tree.map(new_key, keys), jax.tree.map(np.zeros_like, counts))

@@ -373,9 +373,7 @@ lesson.figure("learners", plots.accuracies(fair), data)
 # pull in opposite directions, so the gap between `by patient` and `paper's protocol` is not the size of the leak.
 
 # %% tags=["long"]
-table = pd.DataFrame({name: result.summary() for name, result in fair.items()}).T[
-    ["accuracy", "low", "high", "AUC", "leak", "leak found"]
-]
+table = btlib.compare(fair)[["accuracy", "low", "high", "AUC", "leak", "leak found"]]
 table["paper's protocol"] = [result.accuracy for result in published.values()]
 table["its leak"] = [result.leak for result in published.values()]
 table["its leak found"] = [result.leak_found for result in published.values()]
@@ -408,11 +406,7 @@ ablation = {
     for name, chosen in subsets.items()
 }
 lesson.figure("blocks", plots.accuracies(ablation), data)
-lesson.table(
-    "blocks",
-    pd.DataFrame({name: result.summary() for name, result in ablation.items()}).T[["accuracy", "low", "high"]],
-    data,
-)
+lesson.table("blocks", btlib.compare(ablation)[["accuracy", "low", "high"]], data)
 
 # %% [markdown]
 # The borrowed features do the work: texture alone is clearly weaker, and leaving it out changes little. That is partly by

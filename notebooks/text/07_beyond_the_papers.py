@@ -190,7 +190,7 @@ if not has_masks:
 ladder = {name: btlib.evaluate(net, given, [(learn, validation)]) for name, (net, given) in steps.items()}
 
 # %%
-scores = pd.DataFrame({name: result.summary() for name, result in ladder.items()}).T
+scores = btlib.compare(ladder)
 lesson.table("ablation", scores[["accuracy", "low", "high", "loss", "fit seconds"]], small)
 lesson.figure("ablation", plots.accuracies(ladder), small)
 
@@ -227,7 +227,7 @@ model = result.models[0]  # it has never seen the patients in `test`
 # %%
 if settings.guided_official and data.folds is not None:
     finals["tumour-guided, official folds"] = btlib.evaluate(*candidates["tumour-guided"], split="official")
-scores = pd.DataFrame({name: each.summary() for name, each in finals.items()}).T
+scores = btlib.compare(finals)
 lesson.table(
     "scores", scores[["accuracy", "low", "high", "balanced accuracy", "AUC", "leak", "leak found"]], medium, data
 )
@@ -328,7 +328,7 @@ plain = make_pipeline(Thumbnails(24), PCA(0.9, svd_solver="covariance_eigh", ran
 shortcuts = {name: btlib.evaluate(plain, view, n_folds=settings.guided_folds) for name, view in views.items()}
 largest_class = pd.Series(data.labels).value_counts(normalize=True).max()
 lesson.figure("shortcuts", plots.accuracies(shortcuts, baseline=largest_class), tiny)
-scores = pd.DataFrame({name: each.summary() for name, each in shortcuts.items()}).T
+scores = btlib.compare(shortcuts)
 lesson.table("shortcuts", scores[["accuracy", "low", "high", "balanced accuracy"]], tiny)
 
 # %% [markdown]

@@ -213,7 +213,7 @@ lesson.figure("scores", plots.accuracies(results), clean)
 # too.
 
 # %%
-scores = pd.DataFrame({name: result.summary() for name, result in results.items()}).T
+scores = btlib.compare(results)
 lesson.table("scores", scores[["accuracy", "low", "high", "balanced accuracy", "leak", "leak found"]], clean)
 
 # %% [markdown]
