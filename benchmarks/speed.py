@@ -26,7 +26,7 @@ from flax import nnx
 from btlib.models import AvgPool, Conv, Dense, Flatten, GridNetwork, MaxPool, Network, build
 
 TURN_SECONDS = 2
-FLOAT32 = ["btlib", "other btlib", "Keras float32", "Keras float32 XLA", "PyTorch float32"]
+FLOAT32 = ["btlib", "other btlib", "Keras float32", "PyTorch float32"]
 
 
 def students_own(size, n_classes, rngs):

@@ -6,6 +6,7 @@ finished trial is stored, so that a search of many hours can be stopped and resu
 
 import io
 import math
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
@@ -182,7 +183,7 @@ def _run(
     # Bound here, the data travel with each task. Dask would scatter an argument, and lose it with its worker.
     trial = joblib.delayed(partial(_trial, data=data, pairs=pairs))
     n_jobs = n_jobs or (min(cpu.threads_for(-1), MOST_WORKERS) if jax.default_backend() == "cpu" else 1)
-    parallel = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
+    parallel = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1, initializer=_use_one_core)
     # joblib replaces a worker whose memory has grown, which loses nothing.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs were given to the executor")
     progress = Progress("Search", len(waiting))
@@ -197,6 +198,11 @@ def _run(
     if trials["accuracy"].isna().all():
         raise ValueError(f"No point of the grid could be trained. The first failed with: {trials['cause'].iloc[0]}")
     return trials.rename(columns=names)
+
+
+def _use_one_core() -> None:
+    """In a worker process, before JAX starts its threads."""
+    os.environ["PJRT_NPROC"] = "1"
 
 
 def _trial(place: int, model: Any, data: Dataset, pairs: list[Any]) -> tuple[int, dict[str, Any]]:

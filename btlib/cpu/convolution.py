@@ -19,7 +19,7 @@ from btlib.cpu.vectors import LANES, buffer
 
 CHUNK = 768  # patches at a time: enough to share the cost of reading the weights, and few enough for the cache
 FLOATS_IN_A_GROUP = 2**17  # of the images that are padded together, which should fit in a core's own cache
-WORK_FOR_A_THREAD = 2**22  # multiply-adds; less is done before another thread has woken up
+WORK_FOR_A_THREAD = 2**24  # multiply-adds; less is done before another thread has woken up
 SHORTEST_SPARSE_ROW = 32  # with fewer values in a kernel's row, listing the winners costs more than it saves
 
 Weights = tuple[tuple[Array, Array], ...]  # a kernel and a bias for each layer

@@ -22,14 +22,18 @@ _libraries = functools.cache(ThreadpoolController)
 
 def fingerprint(image: np.ndarray) -> np.ndarray:
     """The waves of a picture of any size and intensity scale, padded to a square as `load` pads it."""
-    side = max(image.shape)
-    places = [(np.arange(length) + (side - length + 1) / 2) / side for length in image.shape]
-    down, across = (np.cos(np.pi * np.outer(np.arange(WAVES), each), dtype=np.float32) for each in places)
+    down, across = (_cosines(length, max(image.shape)) for length in image.shape)
     grey = image.astype(np.float32)
     with _libraries().limit(limits=1):  # on so small a product, more threads only wait for each other
         waves = down @ (grey - grey.min()) @ across.T
     waves[0, 0] = 0  # the mean brightness
     return waves / (np.linalg.norm(waves) or np.float32(1))
+
+
+@functools.lru_cache
+def _cosines(length: int, side: int) -> np.ndarray:
+    places = (np.arange(length) + (side - length + 1) / 2) / side
+    return np.cos(np.pi * np.outer(np.arange(WAVES), places), dtype=np.float32)
 
 
 def fingerprints(images: Iterable[np.ndarray]) -> np.ndarray:

@@ -4,6 +4,8 @@ Each patient is a function from points in space to contrast-enhanced T1 brightne
 cut from the same anatomy. Coordinates are x (right), y (front) and z (up); the picture spans -1 to 1.
 """
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -163,8 +165,9 @@ def scan(label: str, grade: str, patient: str, rng: np.random.Generator) -> list
 
 def cohort(seed: int = 0) -> list[Slice]:
     diagnoses = [diagnosis for diagnosis, count in PATIENTS.items() for _ in range(count)]
-    return [
-        item
-        for number, (label, grade) in enumerate(diagnoses, start=1)
-        for item in scan(label, grade, f"P{number:03d}", np.random.default_rng([seed, number]))
-    ]
+
+    def scan_patient(number: int) -> list[Slice]:
+        return scan(*diagnoses[number - 1], f"P{number:03d}", np.random.default_rng([seed, number]))
+
+    with ThreadPoolExecutor(min(4, os.process_cpu_count() or 1)) as threads:
+        return [item for slices in threads.map(scan_patient, range(1, len(diagnoses) + 1)) for item in slices]

@@ -108,7 +108,7 @@ def trace_outputs(network: nnx.Module, images: np.ndarray, threads: int) -> Any:
 
 
 def _shape_of_a_call(images: np.ndarray, threads: int) -> tuple[int, int]:
-    on_a_cpu = threads * int(np.clip(PIXELS_FOR_A_THREAD // images[0].size, 2, 128))
+    on_a_cpu = threads * int(np.clip(PIXELS_FOR_A_THREAD // images[0].size, 2, 64))
     return BATCHES_IN_A_CALL, on_a_cpu if jax.default_backend() == "cpu" else 64
 
 
@@ -118,10 +118,18 @@ def _in_batches(function: Callable[..., Any], network: nnx.Module, threads: int,
     count, shape, results = len(arrays[0]), _shape_of_a_call(arrays[0], threads), []
     with cpu.interruptible():
         for start in range(0, count, math.prod(shape)):
-            rows = np.minimum(start + np.arange(math.prod(shape)), count - 1).reshape(shape)
-            needed = np.int32(min(shape[0], math.ceil((count - start) / shape[1])))
-            results += list(np.asarray(run(state, needed, *(each if each is None else each[rows] for each in arrays))))
+            batches = jax.tree.map(functools.partial(_stack, start=start, shape=shape), arrays)
+            needed = min(shape[0], math.ceil((count - start) / shape[1]))
+            results += list(np.asarray(run(state, np.int32(needed), *batches)))
     return np.concatenate(results)[:count]
+
+
+def _stack(array: np.ndarray, start: int, shape: tuple[int, int]) -> np.ndarray:
+    """The rows from `start` on, as batches. Zeros fill up what is missing."""
+    stack = np.zeros((math.prod(shape), *array.shape[1:]), array.dtype)
+    rows = array[start : start + len(stack)]
+    stack[: len(rows)] = rows
+    return stack.reshape(*shape, *array.shape[1:])
 
 
 def _map(graph: Any, function: Callable[..., Any], threads: int, state: Any, needed: Any, *batches: Any) -> jax.Array:
