@@ -175,8 +175,9 @@ def _run(
     models = {place: _at(model, one_core | point) for place, point in points.items()}
     meter, earlier = LeakMeter(data), past_of(model)
     leaks = [meter.leaked(test, train, earlier) for train, test in pairs], data.knows_patients, earlier.is_known
-    given = store.key(data_key(data), [[part.tolist() for part in pair] for pair in pairs], leaks)
-    keys = {place: store.key(each, given) for place, each in models.items()}
+    given = data_key(data)
+    given = given and store.key(given, [[part.tolist() for part in pair] for pair in pairs], leaks)
+    keys = {place: given and store.key(each, given) for place, each in models.items()}
     rows = {place: store.get("trials", keys[place]) for place in models}
     waiting = [place for place, row in rows.items() if row is None]
 

@@ -53,7 +53,7 @@ class _Plan:
         self.output = (count, rows, columns, len(weights[-1][1]))
 
         self.is_sparse = block.pool == MAX_POOL and len(weights) == 1 and kernel_width * channels >= SHORTEST_SPARSE_ROW
-        chunk = (CHUNK if filters <= 128 else CHUNK // 2) // side**2
+        chunk = (CHUNK if filters <= 128 else CHUNK // 2) // side**2  # in output pixels
         work = count * rows * columns * side**2 * max(weights[0][0].size, 16 * filters)
         self.threads = max(1, min(block.threads, count, work // WORK_FOR_A_THREAD))
         self.group = min(-(-count // self.threads), max(FLOATS_IN_A_GROUP // image_step, -(-chunk // (rows * columns))))

@@ -133,9 +133,11 @@ class _Fold:
     """One fold's outcome and its fitted model. They are stored apart, since most models are never looked at."""
 
     def __init__(self, start: Any, data: Dataset, given: store.Key | None, train: np.ndarray, test: np.ndarray) -> None:
-        self.start, self.data, self.train, self.test = start, data, train, test
-        self.key = given and store.key(start, given, train.tolist(), test.tolist())
-        self.found_past = Past()
+        self.start, self.data, self.given, self.train, self.test = start, data, given, train, test
+        self.key, self.found_past = self._key_now(), Past()
+
+    def _key_now(self) -> store.Key | None:
+        return self.given and store.key(self.start, self.given, self.train.tolist(), self.test.tolist())
 
     def outcome(self) -> dict[str, Any]:
         return store.get_or_compute("folds", self.key, lambda: self._fitted[0])
@@ -151,11 +153,12 @@ class _Fold:
 
     @cached_property
     def _fitted(self) -> tuple[dict[str, Any], Any]:
+        key = self._key_now()  # a model that is fitted late may run code that has been edited since
         outcome, model = fit_fold(self.start, self.data, self.train, self.test)
         # A function that loads a saved network shows its past only once it has been called. It never has a key.
         self.found_past = recorded_past(model, "inherited_past_")
         has_plain_state = type(model).__module__.startswith("btlib.") and hasattr(model, "fitted_state")
-        store.put("models", self.key, model.fitted_state() if has_plain_state else model)
+        store.put("models", key, model.fitted_state() if has_plain_state else model)
         return outcome, model
 
 

@@ -72,6 +72,7 @@ class _Request:
     identity: Any
     function: Callable[..., Any] = field(compare=False)
     donated: tuple[int, ...]
+    kept_alive: Any = field(compare=False)  # so that no other object can get an `id` that the identity holds
 
 
 @functools.lru_cache(maxsize=FUNCTIONS_KEPT)
@@ -82,10 +83,12 @@ def _jitted(request: _Request) -> Callable[..., Any]:
 def compiled(function: Callable[..., Any], network: nnx.Module, *settings: Any, donated: tuple[int, ...] = ()) -> Any:
     """`function(graph, *settings, ...)` under `jax.jit`. Networks that differ only in their weights share it."""
     graph, state = nnx.split(network)
+    bound = functools.partial(function, graph, *settings)
     outline = nnx.merge(graph, jax.tree.map(lambda _: 0, state), copy=True)
-    key = store.key(function, outline, settings, own_files=True)
-    identity = (key.local, jax.tree.structure(state)) if key else (function, network)
-    return _jitted(_Request(identity, functools.partial(function, graph, *settings), donated))
+    if key := store.key(function, outline, settings, own_files=True):
+        return _jitted(_Request((key.local, jax.tree.structure(state)), bound, donated, None))
+    # Code that cannot be identified is compiled for this very network, and so again in each fit.
+    return _jitted(_Request(tuple(map(id, (function, network, *settings))), bound, donated, network))
 
 
 def outputs(network: nnx.Module, images: np.ndarray, threads: int) -> np.ndarray:

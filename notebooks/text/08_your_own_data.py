@@ -74,7 +74,6 @@ set_up(pack, drive)
 
 # %%
 import numpy as np
-import pandas as pd
 
 import btlib
 from btlib import plots

@@ -148,8 +148,11 @@ def test_a_network_that_asks_is_told_whether_it_is_training(network, bars):
         CNNClassifier(nnx.Sequential(network(24, 3, nnx.Rngs(0)))).fit(bars.images, bars.labels)
 
 
-def test_the_history_shows_the_loss_that_was_minimised(bars):
+@pytest.mark.parametrize("held", [None, iter(())], ids=["identified", "with an object of unknown type"])
+def test_the_history_shows_the_loss_that_was_minimised(bars, held):
     class Offset(Students):
+        other = held
+
         def losses(self, images, labels, masks, key):
             logits = self(images)
             return 100 + optax.softmax_cross_entropy_with_integer_labels(logits, labels), logits
