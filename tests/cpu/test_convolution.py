@@ -153,6 +153,7 @@ def test_ctrl_c_stops_training_and_the_next_fit_works(bars, monkeypatch):
             signal.raise_signal(signal.SIGINT)
         forward(*arguments)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs start with Ctrl-C ignored
     monkeypatch.setattr(kernels, "forward", interrupted)
     with pytest.raises(KeyboardInterrupt):
         net.set_params(epochs=1000).fit(bars.images, bars.labels)
