@@ -1,5 +1,9 @@
-"""Time and memory to load, audit and train on 3,000 and on 30,000 files. Each step runs in a process of its own."""
+"""Time and memory to audit, load and train on many files. Each step runs in a process of its own.
 
+python benchmarks/scale.py --files 7000 70000
+"""
+
+import argparse
 import os
 import subprocess
 import sys
@@ -12,21 +16,21 @@ import psutil
 from PIL import Image
 
 STEPS = {
+    "audit": "from btlib.course.cli import main; main(['audit', sys.argv[1]])",
     "load": "btlib.load(sys.argv[1])",
-    "audit": "btlib.audit(sys.argv[1])",
-    "one epoch of cnn12": "d = btlib.load(sys.argv[1]); btlib.CNNClassifier('cnn12', epochs=1).fit(d.images, d.labels)",
+    "epoch": "d = btlib.load(sys.argv[1]); btlib.CNNClassifier('cnn12', epochs=1).fit(d.images, d.labels)",
 }
 
 
-def write_files(root, count):
-    """Smooth noise at 256 px, in runs of ten near copies, as one patient's slices are."""
-    rng = np.random.default_rng(0)
+def write_files(root, count, side):
+    """Ovals of smooth noise, in runs of ten near copies, as one patient's slices are."""
+    rng, head = np.random.default_rng(0), np.hypot(*np.ogrid[-1.1:1.1:12j, -1.3:1.3:12j]) < 1
     for number in range(count):
         if number % 10 == 0:
             base, folder = rng.integers(0, 200, (12, 12)), root / f"class {number % 3}"
             folder.mkdir(parents=True, exist_ok=True)
-        picture = Image.fromarray(np.uint8(base + rng.integers(0, 30, base.shape)))
-        picture.resize((256, 256), Image.Resampling.BILINEAR).save(folder / f"{number}.jpg")
+        picture = Image.fromarray(np.uint8(head * (base + rng.integers(0, 30, base.shape))))
+        picture.resize((side, side), Image.Resampling.BILINEAR).save(folder / f"{number}.jpg")
 
 
 def measure(code, root):
@@ -42,8 +46,13 @@ def measure(code, root):
 
 
 if __name__ == "__main__":
-    for count in (3_000, 30_000):
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--files", nargs="+", type=int, default=[7000])
+    parser.add_argument("--side", type=int, default=256)
+    parser.add_argument("--steps", nargs="+", choices=STEPS, default=list(STEPS))
+    options = parser.parse_args()
+    for count in options.files:
         with tempfile.TemporaryDirectory() as scratch:
-            write_files(root := Path(scratch, "scans"), count)
-            for step, code in STEPS.items():
-                print(f"{count:,} files, {step}: {measure(code, root)}", flush=True)
+            write_files(root := Path(scratch, "scans"), count, options.side)
+            for step in options.steps:
+                print(f"{count:,} files, {step}: {measure(STEPS[step], root)}", flush=True)

@@ -5,7 +5,7 @@ from unittest.mock import Mock, create_autospec
 
 import pytest
 
-from btlib.course import cli
+from btlib.course import cli, fork, packing, runner
 from btlib.course.profiles import NOTEBOOKS, ROOT, settings_for
 from btlib.course.runner import _select
 from btlib.data.sources import NAMES
@@ -52,10 +52,11 @@ def test_commands_reach_their_work(command, monkeypatch):
 
 
 def check_btlib(arguments, monkeypatch):
-    work = {name: create_autospec(getattr(cli, name), return_value=[]) for name in ("run", "write_pack", "fork")}
-    work |= {"_fetch": Mock(), "_predict": Mock()}
+    functions = {"run": runner.run, "write_pack": packing.write_pack, "fork": fork.fork}
+    work = {name: create_autospec(function, return_value=[]) for name, function in functions.items()}
+    work |= {"_fetch": Mock(), "_predict": Mock(), "_audit": Mock(return_value=False)}
     for name, stand_in in work.items():
-        monkeypatch.setattr(cli, name, stand_in)
+        monkeypatch.setattr({"run": runner, "write_pack": packing, "fork": fork}.get(name, cli), name, stand_in)
     assert cli.main(arguments) == 0
     assert sum(each.call_count for each in work.values()) == 1
     if call := work["run"].call_args:

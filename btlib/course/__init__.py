@@ -1,3 +1,7 @@
 """What makes the library a course: profiles, the notebooks' helper, and the runner."""
 
 NOTICE = "For teaching only. Not for clinical use."
+
+
+class NotebookFailed(Exception):
+    """Says which notebook, which cell and why."""

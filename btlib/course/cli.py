@@ -5,11 +5,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from btlib.course import NOTICE
-from btlib.course.fork import fork
-from btlib.course.packing import write_pack
+from btlib.course import NOTICE, NotebookFailed
 from btlib.course.profiles import PROFILES
-from btlib.course.runner import NotebookFailed, run
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -35,6 +32,11 @@ def _parser() -> argparse.ArgumentParser:
     forks.add_argument("address", nargs="?", metavar="URL", help="on GitHub (default: the one in repository.txt)")
     forks.add_argument("--branch", default="main", help="a branch or tag")
     commands.add_parser("fetch", help="download a data set or a network's weights").add_argument("name")
+    statuses = "The exit status is 0 if no leak is found, 1 if the given split leaks, and 2 on an error."
+    audits = commands.add_parser("audit", help="check a collection for leaks and other faults", description=statuses)
+    audits.add_argument("path", metavar="PATH", help="a folder, zip or manifest, or the name of a data set")
+    audits.add_argument("--csv", type=Path, metavar="PATH", help="also write every finding to this table")
+    audits.add_argument("--html", type=Path, metavar="PATH", help="also write every finding to this page")
     predicts = commands.add_parser("predict", help="classify scans with a saved model", description=NOTICE)
     predicts.add_argument("model", type=Path, metavar="MODEL")
     predicts.add_argument("files", type=Path, nargs="+", metavar="FILE", help="a scan, folder, zip or manifest")
@@ -43,8 +45,8 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+# Each command imports what it needs itself, so that none waits for JAX or Jupyter without cause.
 def _fetch(name: str) -> None:
-    # Imported here, so that the other commands do not wait for JAX.
     from btlib.data.sources import NAMES, load
     from btlib.models.pretrained import BACKBONES, fetch
 
@@ -60,21 +62,38 @@ def _predict(options: argparse.Namespace) -> None:
     print(table.to_string(index=False, float_format="{:.3f}".format, na_rep=""), NOTICE, sep="\n")
 
 
+def _audit(options: argparse.Namespace) -> bool:
+    from btlib.course.audit import run_audit
+
+    return run_audit(options.path, options.csv, options.html)
+
+
+def _for_the_course(options: argparse.Namespace) -> None:
+    from btlib.course.fork import fork
+    from btlib.course.packing import write_pack
+    from btlib.course.runner import run
+
+    if options.command == "pack":
+        write_pack(options.file, options.profile, options.only)
+    elif options.command == "fork":
+        print(f"Changed {len(fork(options.address, options.branch))} files. Commit and push them.")
+    else:
+        choices = {"short": options.short, "solved": options.solved}
+        run(options.profile, options.only, options.data, options.out, dict(options.p), **choices)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
+        if options.command == "audit":
+            return int(_audit(options))
         if options.command == "fetch":
             _fetch(options.name)
         elif options.command == "predict":
             _predict(options)
-        elif options.command == "pack":
-            write_pack(options.file, options.profile, options.only)
-        elif options.command == "fork":
-            print(f"Changed {len(fork(options.address, options.branch))} files. Commit and push them.")
         else:
-            choices = {"short": options.short, "solved": options.solved}
-            run(options.profile, options.only, options.data, options.out, dict(options.p), **choices)
+            _for_the_course(options)
     except (NotebookFailed, ImportError, OSError, ValueError) as error:
         print(f"btlib: {error}", file=sys.stderr)
-        return 1
+        return 2 if options.command == "audit" else 1
     return 0

@@ -74,7 +74,7 @@ def write_pack(file: Path, profile: str = "class", only: Sequence[str] = (), cou
 
 def _prepared(name: str) -> Files:
     """A copy that was prepared before goes in unchanged, so that the folds already fitted to it still hold."""
-    files, _ = named_source(name)
+    files = named_source(name).files
     if name == "sartaj" or files[0].name == "manifest.csv":
         folder = next(each for each in places(name) if each in files[0].parents)
         if not any(".." in file.parts or folder not in file.parents for file in files):

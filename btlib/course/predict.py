@@ -10,7 +10,7 @@ import pandas as pd
 from PIL import Image, ImageDraw
 
 from btlib.course import NOTICE
-from btlib.course.tables import write_csv
+from btlib.course.tables import check_replaceable, write_csv
 from btlib.data import load_unlabelled
 from btlib.heat_maps import heat_map
 from btlib.saving import load_model
@@ -27,8 +27,7 @@ def predict(
     overlays: str | os.PathLike[str] | None = None,
 ) -> pd.DataFrame:
     """A row for each slice in the files. A blank slice gets no answer."""
-    if csv and Path(csv).exists() and not _is_earlier_output(Path(csv)):
-        raise FileExistsError(f"{csv} exists and holds something other than predictions. Choose another name.")
+    check_replaceable(csv, "file,predicted,", "predictions")
     model = load_model(model_file)
     data = load_unlabelled([files] if isinstance(files, str | os.PathLike) else files, model.size_)
     probabilities, blank = model.predict_proba(data.images), data.images.max(axis=(1, 2)) == 0
@@ -44,11 +43,6 @@ def predict(
             with atomic(Path(overlays or "") / f"{row + 1:04d}_{name}.scan.png") as draft:
                 _overlay(data.images[row], heat * ~blank[row], answers[row]).save(draft)
     return table
-
-
-def _is_earlier_output(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(20).removeprefix("\ufeff".encode()).startswith(b"file,predicted,") or not path.stat().st_size
 
 
 def _overlay(image: np.ndarray, heat: np.ndarray, answer: str) -> Image.Image:

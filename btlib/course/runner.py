@@ -18,7 +18,7 @@ from nbclient.exceptions import DeadKernelError
 from papermill.iorw import load_notebook_node
 from papermill.parameterize import parameterize_notebook
 
-from btlib.course import parameters
+from btlib.course import NotebookFailed, parameters
 from btlib.course.exercises import solution
 from btlib.course.naming import run_name
 from btlib.course.profiles import NOTEBOOKS, ROOT, SHORT_SKIPS, settings_for
@@ -30,10 +30,6 @@ PROMISED_FILE = re.compile(r"""^\s*lesson\.(figure|table)\(\s*["'](\w+)["']""", 
 ANSWER = re.compile(r"^def (\w+)\(.*\n(?:[ \t].*\n|\n)*", re.MULTILINE)
 LEFT_OUT = "Not run: --short leaves this out."
 SUFFIXES = {"figure": (".png", ".scan.png"), "table": (".csv",)}
-
-
-class NotebookFailed(Exception):
-    """Says which notebook, which cell and why."""
 
 
 def run(

@@ -1,6 +1,7 @@
 """Tables as CSV and HTML, in which users' text stays text."""
 
 import html
+import os
 import re
 from numbers import Integral, Real
 from pathlib import Path
@@ -28,6 +29,14 @@ def write_csv(table: pd.DataFrame, path: Path, encoding: str = "utf-8") -> None:
         )
 
 
+def check_replaceable(path: str | os.PathLike[str] | None, start: str, kind: str) -> None:
+    """An output may replace only an earlier one, which begins with `start`. A slip must not cost a manifest."""
+    if path and Path(path).exists():
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            if file.read(len(start)) not in (start, ""):
+                raise FileExistsError(f"{path} exists and holds something other than {kind}. Choose another name.")
+
+
 def read_csv(path: Path) -> pd.DataFrame:
     """A table as `write_csv` was given it."""
     return pd.read_csv(path, encoding="utf-8").replace(f"^'(?={FORMULA})", "", regex=True)
@@ -35,7 +44,7 @@ def read_csv(path: Path) -> pd.DataFrame:
 
 def as_html(table: pd.DataFrame, caption: str = "") -> str:
     style = _leaks_in_words(table).style.hide(axis="index").format(_cell, na_rep="").format_index(escape="html", axis=1)
-    return str(style.set_caption(html.escape(caption)).to_html())
+    return str(style.set_caption(html.escape(caption)).to_html(max_rows=len(table) or None))
 
 
 def as_text(table: pd.DataFrame) -> str:

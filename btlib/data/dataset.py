@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from btlib.data.fingerprints import WAVES, fingerprint
+from btlib.data.fingerprints import WAVES, fingerprints
+from btlib.readers import Note
 from btlib.storage import digest
 
 
@@ -39,9 +40,10 @@ class Dataset:
     folds: np.ndarray | None = None  # the publisher's fold numbers
     grades: np.ndarray | None = None  # "II", "III", "IV", or "" where there is none
     native_sizes: np.ndarray | None = None  # the longer side of each slice in its file
-    origins: np.ndarray | None = None  # records of file, frame, format, height, width, part, and a digest of the pixels
+    origins: np.ndarray | None = None  # records of file, frame, format, height, width, part, pixels' digest and mask
     # The fingerprints of the full-size originals, by the digest of the image that each became.
     originals: Mapping[str, np.ndarray] = field(default_factory=dict)
+    notes: tuple[Note, ...] = ()  # on the files that were passed over, and on those that are doubtful
 
     def __post_init__(self) -> None:
         for name, values in self._arrays().items():
@@ -51,7 +53,9 @@ class Dataset:
 
     def _arrays(self) -> dict[str, np.ndarray]:
         values = {
-            each.name: getattr(self, each.name) for each in fields(self) if each.name not in ("name", "originals")
+            each.name: getattr(self, each.name)
+            for each in fields(self)
+            if each.name not in ("name", "originals", "notes")
         }
         return {name: array for name, array in values.items() if array is not None}
 
@@ -95,9 +99,11 @@ class Dataset:
 
     def fingerprints(self) -> np.ndarray:
         """Each slice's fingerprint. For a slice as `load` gave it, that is its original's, whatever the size."""
-        known = (self.originals.get(digest(image.tobytes())) for image in self.images)
-        prints = [fingerprint(image) if each is None else each for image, each in zip(self.images, known, strict=True)]
-        return np.array(prints, np.float32).reshape(-1, WAVES, WAVES)
+        known = [self.originals.get(digest(image.tobytes())) for image in self.images]
+        others = iter(fingerprints(self.images[np.array([each is None for each in known], bool)]))
+        return np.array([next(others) if each is None else each for each in known], np.float32).reshape(
+            -1, WAVES, WAVES
+        )
 
     def relabel(self, labels: Any) -> "Dataset":
         """The same slices with other labels."""

@@ -6,7 +6,8 @@ docs/data.md says what the thresholds catch.
 """
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -16,28 +17,34 @@ COPY = 0.005  # the largest share of a fingerprint that may have the wrong sign 
 CERTAIN_COPY = 0.0012  # neighbouring slices can be within COPY of each other, but hardly within this
 NEAR_DUPLICATE = 0.99  # the correlation of two fingerprints
 LEAST_WEIGHT = 0.0125 / WAVES**2  # without it, a plain gradient of a few waves would pass for a copy of anything
-AT_ONCE = 256
+AT_ONCE = 64
+UNMOVED = np.s_[:, :12:2, :12:2]  # the coarsest of the waves that no flip changes
 _libraries = functools.cache(ThreadpoolController)
 
 
-def fingerprint(image: np.ndarray) -> np.ndarray:
-    """The waves of a picture of any size and intensity scale, padded to a square as `load` pads it."""
-    down, across = (_cosines(length, max(image.shape)) for length in image.shape)
-    grey = image.astype(np.float32)
-    with _libraries().limit(limits=1):  # on so small a product, more threads only wait for each other
-        waves = down @ (grey - grey.min()) @ across.T
-    waves[0, 0] = 0  # the mean brightness
-    return waves / (np.linalg.norm(waves) or np.float32(1))
+def fingerprints(images: np.ndarray) -> np.ndarray:
+    """The waves of pictures (n, height, width) on any intensity scale, padded to squares as `load` pads them."""
+    images = np.asarray(images)
+    down, across = (_cosines(length, max(images.shape[1:])) for length in images.shape[1:])
+    waves = np.empty((len(images), WAVES, WAVES), np.float32)
+    with one_thread():
+        for start in range(0, len(images), AT_ONCE):
+            grey = images[start : start + AT_ONCE].astype(np.float32)
+            grey -= grey.min(axis=(1, 2), keepdims=True)
+            waves[start : start + AT_ONCE] = down @ grey @ across.T
+    waves[:, 0, 0] = 0  # the mean brightness
+    return waves / np.maximum(np.linalg.norm(waves, axis=(1, 2), keepdims=True), 1e-30)
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """On so small a product, more threads only wait for each other."""
+    return _libraries().limit(limits=1)
 
 
 @functools.lru_cache
 def _cosines(length: int, side: int) -> np.ndarray:
     places = (np.arange(length) + (side - length + 1) / 2) / side
     return np.cos(np.pi * np.outer(np.arange(WAVES), places), dtype=np.float32)
-
-
-def fingerprints(images: Iterable[np.ndarray]) -> np.ndarray:
-    return np.array([fingerprint(image) for image in images], np.float32).reshape(-1, WAVES, WAVES)
 
 
 def find_copies(prints: np.ndarray, others: np.ndarray, limit: float = COPY) -> tuple[np.ndarray, np.ndarray]:
@@ -48,12 +55,20 @@ def find_copies(prints: np.ndarray, others: np.ndarray, limit: float = COPY) -> 
     strength = np.abs(prints).sum(axis=(1, 2), keepdims=True)
     weights = prints / np.maximum(strength, 1e-6) + LEAST_WEIGHT * np.sign(prints)
     weights /= np.maximum(np.abs(weights).sum(axis=(1, 2), keepdims=True), 1e-6)
-    return _pairs_above(weights, np.sign(others, dtype=np.float32), 1 - 2 * limit)
+    rest = np.abs(_moved(weights)).sum(axis=1), np.ones(len(others))
+    return _pairs_above(weights, np.sign(others, dtype=np.float32), 1 - 2 * limit, rest)
 
 
 def near_duplicates(prints: np.ndarray, others: np.ndarray, threshold: float = NEAR_DUPLICATE) -> np.ndarray:
     """Pairs (2, n) that look alike, as neighbouring slices do."""
-    return _pairs_above(prints, others, threshold)[0]
+    rest = np.linalg.norm(_moved(prints), axis=1), np.linalg.norm(_moved(others), axis=1)
+    return _pairs_above(prints, others, threshold, rest)[0]
+
+
+def _moved(prints: np.ndarray) -> np.ndarray:
+    rest = prints.copy()
+    rest[UNMOVED] = 0
+    return rest.reshape(len(rest), WAVES**2)
 
 
 def _orientations(prints: np.ndarray) -> Iterator[np.ndarray]:
@@ -65,14 +80,25 @@ def _orientations(prints: np.ndarray) -> Iterator[np.ndarray]:
             yield flipped * mirror[:, None]
 
 
-def _pairs_above(prints: np.ndarray, others: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs whose dot product reaches the threshold in some orientation, and those products."""
-    columns = others.reshape(len(others), WAVES**2).T
+def _pairs_above(
+    prints: np.ndarray, others: np.ndarray, threshold: float, rest: tuple[np.ndarray, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs whose dot product reaches the threshold in some orientation, and those products.
+
+    Most pairs are ruled out by the UNMOVED waves alone, since the other waves add at most the product of `rest`.
+    """
+    plain, turned, theirs = (
+        np.column_stack([waves[UNMOVED].reshape(len(waves), 36), most]).astype(np.float32)
+        for waves, most in [(prints, rest[0]), (prints.transpose(0, 2, 1), rest[0]), (others, rest[1])]
+    )
     pairs, products = [np.zeros((2, 0), int)], [np.zeros(0, np.float32)]
     for start in range(0, len(prints), AT_ONCE):
-        for oriented in _orientations(prints[start : start + AT_ONCE]):
-            block = oriented.reshape(len(oriented), -1) @ columns
-            first, second = np.unravel_index(np.flatnonzero(block >= threshold), block.shape)
-            pairs.append(np.stack([first + start, second]))
-            products.append(block[first, second])
+        rows = slice(start, start + AT_ONCE)
+        best_possible = (np.vstack([plain[rows], turned[rows]]) @ theirs.T).max(axis=0)
+        candidates = np.flatnonzero(best_possible >= threshold - 1e-4)
+        oriented = np.stack(list(_orientations(prints[rows])))
+        block = oriented.reshape(-1, WAVES**2) @ others[candidates].reshape(-1, WAVES**2).T
+        first, second = np.divmod(np.flatnonzero(block >= threshold), len(candidates) or 1)
+        pairs.append(np.stack([start + first % oriented.shape[1], candidates[second]]))
+        products.append(block[first, second])
     return np.hstack(pairs), np.hstack(products)

@@ -1,50 +1,64 @@
 """Which slices must stay in one fold."""
 
-import re
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from btlib.data.fingerprints import find_copies, near_duplicates
+from btlib.data.fingerprints import COPY, WAVES, find_copies, near_duplicates
+from btlib.readers.identities import Identities
 
 NOBODY = "picture "  # starts the name of a group whose patient is unknown
 
 
-def family(patient: str) -> str:
-    """Figshare's MR040240 and MR040240B are probably two scans of one person."""
-    return re.sub(r"(?<=\d)[A-Za-z]$", "", patient)
+def find_groups(prints: np.ndarray, digests: Sequence[str], people: Identities) -> np.ndarray:
+    """Join slices that share a sign of one person or a picture, given their fingerprints.
 
-
-def find_groups(
-    prints: np.ndarray,
-    digests: Sequence[str],
-    patients: Sequence[str | None],
-    families: bool = True,
-    together: Sequence[str] = (),
-) -> np.ndarray:
-    """Join slices that share a patient, a volume or a picture, given their fingerprints.
-
-    A group with no patient is named by the digest of a picture's pixels, which is the same on every processor.
+    A group with no other name is named by the digest of a picture's pixels, which is the same on every processor.
     """
-    owners = [family(patient) if families and patient else patient for patient in patients]
-    owners = [owner or unit for owner, unit in zip(owners, together or owners, strict=True)]
-    _, first, picture = np.unique(prints, axis=0, return_index=True, return_inverse=True)
-    picture_names = [NOBODY + digests[row][:12] for row in first]
-    names = np.array([owner or picture_names[number] for owner, number in zip(owners, picture, strict=True)])
+    _, first, picture = _distinct(prints)
+    names = np.array(
+        [name or NOBODY + digests[row][:12] for name, row in zip(people.names, first[picture], strict=True)]
+    )
+    leader: dict[tuple[str, str], int] = {}
+    signs = [(row, leader.setdefault(sign, row)) for row, each in enumerate(people.signs) for sign in each]
+    links = [np.array(signs, int).reshape(-1, 2).T, copies_among(prints)]
     # Two known people can look alike, so only a copy joins them. A slice of nobody's joins any that it resembles.
-    loose = first[np.char.startswith(names[first], NOBODY)]
-    alike = near_duplicates(prints[loose], prints[first])
-    return join_groups(names, np.hstack([copies_among(prints), [loose[alike[0]], first[alike[1]]]]))
+    if (is_loose := np.char.startswith(names, NOBODY)).any():
+        alike = near_duplicates_among(prints)
+        links.append(alike[:, is_loose[alike].any(axis=0)])
+    return join_groups(names, np.hstack(links))
 
 
-def copies_among(prints: np.ndarray) -> np.ndarray:
+def copies_among(prints: np.ndarray, limit: float = COPY) -> np.ndarray:
     """Pairs (2, n) that link every picture to its copies."""
-    _, first, picture = np.unique(prints, axis=0, return_index=True, return_inverse=True)
+    distinct, first, picture = _distinct(prints)
     not_blank = np.flatnonzero(prints.any(axis=(1, 2)))  # blank slices are alike in everyone
     identical = [not_blank, first[picture[not_blank]]]  # kept apart, since a thousand of them make a million pairs
-    return np.hstack([identical, first[find_copies(prints[first], prints[first])[0]]])
+    pairs, agreement = _with_each_other(find_copies, distinct)
+    return np.hstack([identical, first[pairs[:, agreement >= 1 - 2 * limit]]])
+
+
+def near_duplicates_among(prints: np.ndarray) -> np.ndarray:
+    """Pairs (2, n) that look alike. Of identical pictures, only the first takes part."""
+    distinct, first, _ = _distinct(prints)
+    return first[_with_each_other(near_duplicates, distinct)]
+
+
+def _distinct(prints: np.ndarray) -> tuple[bytes, np.ndarray, np.ndarray]:
+    """The different fingerprints in a fixed order, the first row of each, and which of them each row has."""
+    whole = np.ascontiguousarray(prints, np.float32).reshape(-1, WAVES**2).view(f"V{4 * WAVES**2}").ravel()
+    distinct, first, picture = np.unique(whole, return_index=True, return_inverse=True)
+    return distinct.tobytes(), first, picture
+
+
+@functools.lru_cache(maxsize=4)  # groups, the audit and each evaluation ask the same question
+def _with_each_other(search: Callable[..., Any], distinct: bytes) -> Any:
+    prints = np.frombuffer(distinct, np.float32).reshape(-1, WAVES, WAVES)
+    return search(prints, prints)
 
 
 def sharing(names: np.ndarray) -> np.ndarray:

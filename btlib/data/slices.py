@@ -1,25 +1,30 @@
 """The preprocessing that turns a reader's slices into a `Dataset`."""
 
+from collections import deque
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from btlib.data.dataset import Dataset
-from btlib.data.fingerprints import fingerprint
+from btlib.data.fingerprints import fingerprints, one_thread
 from btlib.data.groups import find_groups
-from btlib.readers import Slice
+from btlib.readers import Note, Slice, by_reason, identify
 from btlib.storage import digest
 
-ORIGIN_FIELDS = "file,frame,format,height,width,part,pixels"
+ORIGIN_FIELDS = "file,frame,format,height,width,part,pixels,mask"
+WAITING = 16  # originals that may be in memory at once
 
 
 def resize(image: np.ndarray, size: int) -> np.ndarray:
     """Pad to a square with the darkest value, then average down (or interpolate up) to `size`."""
-    side = max(image.shape)
-    margins = [((side - length) // 2, (side - length + 1) // 2) for length in image.shape]
-    square = np.pad(image.astype(np.float32), margins, constant_values=image.min())
+    side, square = max(image.shape), np.asarray(image, np.float32)
+    if min(image.shape) < side:
+        margins = [((side - length) // 2, (side - length + 1) // 2) for length in image.shape]
+        square = np.pad(square, margins, constant_values=square.min())
     method = Image.Resampling.BOX if size <= side else Image.Resampling.BILINEAR
     return np.asarray(Image.fromarray(square).resize((size, size), method))
 
@@ -36,46 +41,59 @@ def resize_mask(mask: np.ndarray, size: int) -> np.ndarray:
     return share >= min(0.5, share.max())  # a tumour smaller than a pixel keeps one
 
 
-def assemble(name: str, slices: Iterable[Slice], size: int, families: bool = True) -> Dataset:
-    """Preprocess slices one at a time, so that the originals are never all in memory."""
-    small, prints, origins = [], [], []
-    for item in slices:
-        image = item.image.astype(np.float32)
-        if not (is_number := np.isfinite(image)).all():
-            image[~is_number] = image[is_number].min(initial=0)
-        mask = None if item.mask is None else resize_mask(item.mask, size)
-        small.append(replace(item, image=stretch(resize(image, size)), mask=mask))
-        prints.append(fingerprint(image))  # so that groups are the same at every size
-        pixels = digest(stretch(image).tobytes(), image.shape)[:16]
-        origins.append((item.file, item.frame, item.format, *image.shape, item.part, pixels))
-    if not small:
-        raise ValueError(f"Found no slices in {name}.")
-    labels, patients, folds, grades, together = zip(
-        *((item.label, item.patient, item.fold, item.grade, item.together) for item in small), strict=True
+def _preprocess(item: Slice, size: int) -> tuple[Slice, np.ndarray, tuple[Any, ...]]:
+    """The slice at its new size, with the original's fingerprint and facts, which are the same at every size."""
+    image = item.image.astype(np.float32)
+    small = replace(
+        item, image=stretch(resize(image, size)), mask=None if item.mask is None else resize_mask(item.mask, size)
     )
+    pixels = digest(stretch(image).tobytes(), image.shape)[:16]
+    origin = (item.file, item.frame, item.format, *image.shape, item.part, pixels, item.mask_file)
+    return small, fingerprints(image[None])[0], origin
+
+
+def assemble(name: str, items: Iterable[Slice | Note], size: int, families: bool = True) -> Dataset:
+    """Preprocess slices as they are read, so that the originals are never all in memory."""
+    notes, done, waiting = [], [], deque[Future[Any]]()
+    with one_thread(), ThreadPoolExecutor(2) as workers:
+        for item in items:
+            if isinstance(item, Note):
+                notes.append(item)
+            else:
+                waiting.append(workers.submit(_preprocess, item, size))
+            if len(waiting) > WAITING:
+                done.append(waiting.popleft().result())
+        done += [each.result() for each in waiting]
+    if not done:
+        causes = "".join(f"\n  {files[0]}: {reason}" for reason, files in by_reason(notes).items())
+        raise ValueError(f"Found no slices in {name}.{causes}")
+    small, prints, origins = zip(*(done[row] for row in _series_in_order([each[0] for each in done])), strict=True)
+    labels, folds, grades = zip(*((item.label, item.fold, item.grade) for item in small), strict=True)
     table, blank = np.rec.fromrecords(origins, formats=None, names=ORIGIN_FIELDS), np.zeros((size, size), bool)
-    has_masks = any(item.mask is not None for item in small)
-    data = Dataset(
+    people, has_masks = identify(small, families), any(item.mask is not None for item in small)
+    return Dataset(
         name=name,
         images=np.stack([item.image for item in small]),
         labels=np.array(labels),
-        groups=find_groups(np.stack(prints), table["pixels"].tolist(), patients, families, together),
-        patients=None if None in patients else np.array(patients),
+        groups=find_groups(np.stack(prints), table["pixels"].tolist(), people),
+        patients=np.array(people.patients) if any(people.patients) else None,
         masks=np.stack([blank if item.mask is None else item.mask for item in small]) if has_masks else None,
         folds=None if None in folds else np.array(folds),
         grades=np.array(grades) if any(grades) else None,
         native_sizes=np.maximum(table["height"], table["width"]),
         origins=table,
         originals={digest(item.image.tobytes()): each for item, each in zip(small, prints, strict=True)},
+        notes=tuple(dict.fromkeys(notes + people.notes)),
     )
-    return data[_series_in_order(small)] if any(item.place for item in small) else data
 
 
 def _series_in_order(slices: list[Slice]) -> list[int]:
     """Each DICOM series stands where its first file does, sorted by position, whatever its files are called."""
     first: dict[str, int] = {}
     places = [
-        (first.setdefault(item.place[0], index), item.place[1]) if item.place else (index, 0)
-        for index, item in enumerate(slices)
+        (row, 0)
+        if item.position is None
+        else (first.setdefault(item.signs.get("series", item.file), row), item.position)
+        for row, item in enumerate(slices)
     ]
     return sorted(range(len(slices)), key=places.__getitem__)

@@ -14,11 +14,12 @@ from btlib.data import phantom
 from btlib.data.copies import with_patients_from
 from btlib.data.dataset import Dataset
 from btlib.data.slices import assemble
-from btlib.readers import Slice, named_source, source_at, zipped_slices
+from btlib.readers import Note, Slice, by_reason, named_source, source_at, zipped_slices
 from btlib.readers.kaggle import rename_sartaj
 from btlib.store import files_digest, pack
 
 NAMES = ("figshare", "lgg", "sartaj", "phantom")
+NAMED_IN_A_WARNING = 8
 
 
 def load(source: str | os.PathLike[str], size: int = 128) -> Dataset:
@@ -38,21 +39,40 @@ def load(source: str | os.PathLike[str], size: int = 128) -> Dataset:
     """
     if not isinstance(size, Integral) or size < 2:
         raise ValueError(f"size is the side of a slice in pixels, such as 128, not {size!r}.")
+    return _announced(load_quietly(source, size))
+
+
+def load_quietly(source: str | os.PathLike[str], size: int) -> Dataset:
     if source == "phantom":
         return _prepare("phantom", "", lambda: store.get_or_compute("phantoms", store.key(), phantom.cohort), size)
     if source not in NAMES:
-        files, read = source_at(path := _existing(source))
-        return _prepare(path.stem, files_digest(files), read, size)
+        files, read, notes = source_at(path := _existing(source))
+        if not files:
+            raise FileNotFoundError(f"{path} holds no manifest, and no pictures, DICOM, NIfTI or Figshare .mat files.")
+        data = _prepare(path.stem, files_digest(files), read, size)
+        return replace(data, notes=notes + data.notes)
     name = str(source)
     contents: Any
     if (packed := pack.in_use()) and (contents := packed.data_checksums(name)):
         read = partial(zipped_slices, packed.path, part=f"data/{name}/")
     else:
-        files, read = named_source(name)
+        files, read, _ = named_source(name)
         contents = files_digest(files)
     if name == "sartaj":
         return _with_figshares_patients(_prepare(name, contents, lambda: map(rename_sartaj, read()), size))
     return _prepare(name, contents, read, size, families=name != "lgg")  # LGG's A61A and A61B are two people
+
+
+def _announced(data: Dataset) -> Dataset:
+    """Count the files that were passed over, and name the doubtful ones."""
+    if passed := by_reason(note for note in data.notes if note.passed_over):
+        count, reasons = sum(map(len, passed.values())), (f"{why} ({len(files):,})" for why, files in passed.items())
+        print(f"Passed over {count:,} file{'s' * (count > 1)}: {'; '.join(reasons)}.")
+    for reason, files in by_reason(note for note in data.notes if note.doubtful).items():
+        more = len(files) - NAMED_IN_A_WARNING
+        named = ", ".join(files[:NAMED_IN_A_WARNING]) + f" and {more:,} more, which `btlib audit` lists" * (more > 0)
+        warnings.warn(f"Check these files ({reason}): {named}.", stacklevel=3)
+    return data
 
 
 def _with_figshares_patients(sartaj: Dataset) -> Dataset:
@@ -60,13 +80,13 @@ def _with_figshares_patients(sartaj: Dataset) -> Dataset:
     try:
         return with_patients_from(sartaj, load("figshare", size=32))
     except OSError as cause:
-        warnings.warn(f"Sartaj's patients are all unknown, since they come from Figshare. {cause}", stacklevel=3)
+        warnings.warn(f"Sartaj's patients are all unknown, since they come from Figshare. {cause}", stacklevel=4)
         return sartaj
 
 
 def contents_digest(source: str | os.PathLike[str]) -> str:
     """Changes whenever a file that `load` would read from this path does."""
-    return files_digest(source_at(_existing(source))[0])
+    return files_digest(source_at(_existing(source)).files)
 
 
 def load_unlabelled(paths: Iterable[str | os.PathLike[str]], size: int) -> Dataset:
@@ -86,15 +106,15 @@ def load_unlabelled(paths: Iterable[str | os.PathLike[str]], size: int) -> Datas
     ['scan.png']
     """
 
-    def slices() -> Iterator[Slice]:
+    def slices() -> Iterator[Slice | Note]:
         for path in map(Path, paths):
             if not path.expanduser().exists():
                 raise FileNotFoundError(f"{path} does not exist.")
             holds_files = path.expanduser().is_dir() or path.suffix.lower() == ".zip"
-            for item in source_at(path.expanduser().resolve(), labelled=False)[1]():
-                yield replace(item, file=((path if holds_files else path.parent) / item.file).as_posix(), mask=None)
+            for item in source_at(path.expanduser().resolve(), labelled=False).everything():
+                yield replace(item, file=((path if holds_files else path.parent) / item.file).as_posix())
 
-    return assemble("the given files", slices(), size)
+    return _announced(replace(assemble("the given files", slices(), size), masks=None))
 
 
 def _existing(source: str | os.PathLike[str]) -> Path:
@@ -105,7 +125,7 @@ def _existing(source: str | os.PathLike[str]) -> Path:
 
 
 def _prepare(
-    name: str, contents: Any, read: Callable[[], Iterable[Slice]], size: int, families: bool = True
+    name: str, contents: Any, read: Callable[[], Iterable[Slice | Note]], size: int, families: bool = True
 ) -> Dataset:
     key = store.key(name, int(size), families, contents)
     return store.get_or_compute("data", key, lambda: assemble(name, read(), size, families))

@@ -1,7 +1,7 @@
 """What a reviewer would ask of a data set, before any model is trained on it."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,9 +9,10 @@ from sklearn.metrics import recall_score
 from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.tree import DecisionTreeClassifier
 
-from btlib.data import Dataset, load
-from btlib.data.fingerprints import CERTAIN_COPY, find_copies, near_duplicates
-from btlib.data.groups import leaders
+from btlib.data import Dataset
+from btlib.data.fingerprints import CERTAIN_COPY
+from btlib.data.groups import copies_among, leaders, near_duplicates_among
+from btlib.data.sources import load_quietly
 from btlib.storage import digest
 
 TELLING = 0.1  # a shortcut this far above guessing is worth a warning
@@ -34,6 +35,7 @@ class Audit:
     slices: pd.DataFrame  # a row for each slice: what it copies or resembles, and what is wrong with it
     shortcuts: pd.DataFrame
     knows_patients: bool
+    files: pd.DataFrame  # a row for each that was passed over, or is doubtful
 
     @property
     def duplicates(self) -> pd.DataFrame:
@@ -55,6 +57,20 @@ class Audit:
     def blank(self) -> pd.DataFrame:
         return self.slices.loc[self.slices["blank"], ["name", "label"]]
 
+    @property
+    def has_split(self) -> bool:
+        return self.slices["part"].nunique() > 1
+
+    @property
+    def verdict(self) -> str:
+        if len(self.across_split):
+            return f"The given split leaks: {len(self.across_split):,} of its test slices were seen in training."
+        if not self.has_split:
+            return "No split came with these data, so there is no leak to find. Split them by their groups."
+        if not self.knows_patients:
+            return "No leak was found. But some patients are unknown, so the leak is unknown too."
+        return "The given split has no leak."
+
     def findings(self) -> pd.DataFrame:
         """One row for each question, with its answer and, where there is something to do, advice."""
         kinds, seen = self.slices["duplicate"].value_counts(), self.slices["in training"].value_counts()
@@ -63,8 +79,10 @@ class Audit:
             "near duplicates": (kinds.get("near", 0), "neighbouring slices, or copies saved again"),
             "slices with conflicting labels": (len(self.conflicts), "correct or remove them"),
             "blank slices": (len(self.blank), "remove them"),
+            "files passed over": (self.files["passed over"].sum(), "check that none of them is a scan"),
+            "doubtful files": (self.files["doubtful"].sum(), "look at each one's reason"),
         }
-        if self.slices["part"].nunique() > 1:
+        if self.has_split:
             counted |= {
                 f"test slices with {what} in training": (seen.get(what, 0), "do not use the supplied split")
                 for what in ("an exact copy", "a near copy", "only their group")
@@ -82,7 +100,9 @@ class Audit:
         lines = [f"{check}: {found}{advice and ' - '}{advice}" for check, found, advice in self.findings().itertuples()]
         conflicts = self.conflicts.groupby("picture")["name"].agg(" = ".join).tolist()
         named = [f"conflict: {names}" for names in conflicts[:5]] + ["(more in .conflicts)"] * (len(conflicts) > 5)
-        return "\n".join([self.description, self.counts.to_string(), *lines, *named])
+        doubts = self.files.loc[self.files["doubtful"], "reason"].value_counts()
+        named += [f"doubt about {count:,} of the files: {reason}" for reason, count in doubts.items()]
+        return "\n".join([self.description, self.counts.to_string(), *lines, *named, self.verdict])
 
 
 def audit(source: Dataset | str | os.PathLike[str]) -> Audit:
@@ -98,7 +118,7 @@ def audit(source: Dataset | str | os.PathLike[str]) -> Audit:
     >>> len(audit(data).slices) == len(data)
     True
     """
-    data = source if isinstance(source, Dataset) else load(source)
+    data = source if isinstance(source, Dataset) else load_quietly(source, 32)  # no finding depends on the size
     if data.origins is None:
         origins = pd.DataFrame({"pixels": [digest(image.tobytes()) for image in data.images], "part": ""})
     else:
@@ -106,18 +126,26 @@ def audit(source: Dataset | str | os.PathLike[str]) -> Audit:
     names, blank = np.array(data.names()), np.ptp(data.images, axis=(1, 2)) == 0
     _, first, picture = np.unique(origins["pixels"].to_numpy(str), return_index=True, return_inverse=True)
     rows, exact = np.arange(len(data)), first[picture]
-    prints = data.fingerprints()[first]
-    alike = first[np.hstack([find_copies(prints, prints)[0], near_duplicates(prints, prints)])]
-    copy = leaders(first[find_copies(prints, prints, CERTAIN_COPY)[0]], len(data))[exact]
+    prints = data.fingerprints()
+    alike = exact[np.hstack([copies_among(prints), near_duplicates_among(prints)])]
+    copy = leaders(exact[copies_among(prints, CERTAIN_COPY)], len(data))[exact]
     near = rows.copy()
     np.minimum.at(near, alike.max(axis=0), alike.min(axis=0))  # the earliest that it resembles
     original = np.where(blank, rows, np.where(exact < rows, exact, near))
 
     parts = origins["part"].str.lower().str.replace("training", "train")
-    trains = (parts == "train").to_numpy()
-    copied = np.isin(exact, exact[trains]) & ~blank
-    resembles = np.isin(exact, np.concatenate([one[copied[other]] for one, other in (alike, alike[::-1])]))
-    seen = [trains | (parts == ""), copied, resembles, np.isin(data.groups, data.groups[trains]) & ~blank]
+    splits = [((parts == "train").to_numpy(), (~parts.isin(["train", ""])).to_numpy())]
+    if data.folds is not None and parts.nunique() < 2:
+        parts, splits = (
+            "fold " + pd.Series(data.folds).astype(str),
+            [(data.folds != n, data.folds == n) for n in set(data.folds)],
+        )
+    seen = np.full(len(data), "", object)
+    for trains, tests in splits:
+        copied = np.isin(exact, exact[trains])
+        resembles = np.isin(exact, np.concatenate([one[copied[other]] for one, other in (alike, alike[::-1])]))
+        ways = [blank, copied, resembles, pd.Series(data.groups).isin(data.groups[trains])]
+        seen[tests] = np.select(ways, ["", "an exact copy", "a near copy", "only their group"], "")[tests]
     slices = {
         "name": names,
         "label": data.labels,
@@ -128,11 +156,19 @@ def audit(source: Dataset | str | os.PathLike[str]) -> Audit:
         "of": np.where(original == rows, "", names[original]),
         "picture": copy,
         "conflict": (pd.Series(data.labels).groupby(copy).transform("nunique") > 1) & ~blank,
-        "in training": np.select(seen, ["", "an exact copy", "a near copy", "only their group"], ""),
+        "in training": seen,
     }
-    patients = pd.crosstab(data.groups, data.labels).rename_axis(index="group", columns="class")
-    shortcuts = _shortcuts(data, origins)
-    return Audit(repr(data), data.counts(), patients, pd.DataFrame(slices), shortcuts, data.knows_patients)
+    members = pd.DataFrame({"group": data.groups, "class": data.labels})
+    files = pd.DataFrame(map(astuple, data.notes), columns=["file", "reason", "passed over", "doubtful"])
+    return Audit(
+        description=repr(data) if data is source else repr(data).replace(f" of {data.resolution}", ""),
+        counts=data.counts(),
+        patients=members.value_counts().unstack(fill_value=0).sort_index(),
+        slices=pd.DataFrame(slices),
+        shortcuts=_shortcuts(data, origins),
+        knows_patients=data.knows_patients,
+        files=files.astype({"passed over": bool, "doubtful": bool}),
+    )
 
 
 def _shortcuts(data: Dataset, origins: pd.DataFrame) -> pd.DataFrame:

@@ -1,11 +1,9 @@
 """Measuring the leak: which tested slices belong to someone whom the model has already seen."""
 
-import functools
-
 import numpy as np
 
 from btlib.data import Dataset
-from btlib.data.fingerprints import WAVES, fingerprints
+from btlib.data.fingerprints import fingerprints
 from btlib.data.groups import copies_among, leaders, sharing
 from btlib.past import Past
 
@@ -16,7 +14,7 @@ class LeakMeter:
     def __init__(self, data: Dataset) -> None:
         self.data, self.prints = data, data.fingerprints()
         self.names = [names for names in (data.groups, data.patients) if names is not None]
-        links = [*map(sharing, self.names), _copies(self.prints.tobytes())]
+        links = [*map(sharing, self.names), copies_among(self.prints)]
         self.person = leaders(np.hstack(links), len(data))
 
     def past(self, train: np.ndarray) -> Past:
@@ -34,8 +32,3 @@ class LeakMeter:
             as_fit_saw_them = fingerprints(self.data.images[rows])
             is_seen[rows] = earlier.has_pictures(self.prints[rows]) | earlier.has_pictures(as_fit_saw_them)
         return np.isin(self.person[test], self.person[is_seen])
-
-
-@functools.lru_cache(maxsize=2)  # a search evaluates on the same data thousands of times
-def _copies(prints: bytes) -> np.ndarray:
-    return copies_among(np.frombuffer(prints, np.float32).reshape(-1, WAVES, WAVES))

@@ -12,8 +12,8 @@ import scipy.io
 
 from btlib.archives import open_zip
 from btlib.progress import Progress
-from btlib.readers.formats import check_pixels
-from btlib.readers.rows import refuse
+from btlib.readers.rows import filled, refuse
+from btlib.readers.scan import check_pixels
 from btlib.readers.slice import Slice
 
 ADDRESS = "https://ndownloader.figshare.com/files/"
@@ -63,7 +63,7 @@ def read_mat(content: bytes, variable: str) -> dict[str, np.ndarray]:
     with h5py.File(io.BytesIO(content)) as file:
         arrays = file[variable] if isinstance(file[variable], h5py.Group) else {variable: file[variable]}
         for array in arrays.values():
-            check_pixels(1, *array.shape)
+            check_pixels([array.shape])
         return {name: array[()].T for name, array in arrays.items()}  # MATLAB stores columns first
 
 
@@ -88,7 +88,8 @@ def read_slices(files: list[Path]) -> Iterator[Slice]:
             record = read_mat(member.read_bytes(), "cjdata")
             fold = int(folds[0][int(member.stem) - 1]) if folds else None
             label, patient = CLASSES[int(record["label"].item())], _text(record["PID"])
-            yield Slice(record["image"], label, patient, record["tumorMask"], fold, file=member.name, format="MAT")
+            image, mask = filled(record["image"]), record["tumorMask"]
+            yield Slice(image, label, patient, mask, fold, file=member.name, format="MAT")
         except (OSError, LookupError, ValueError, scipy.io.matlab.MatReadError) as error:
             problems.append(f"cannot read {member.name} as a Figshare slice ({error!r})")
         progress.update()

@@ -10,9 +10,10 @@ import numpy as np
 from PIL import Image
 
 from btlib.readers import folders
-from btlib.readers.formats import Scan, read_scan
+from btlib.readers.formats import read_scan
 from btlib.readers.rows import Rows
-from btlib.readers.slice import Slice
+from btlib.readers.scan import Scan
+from btlib.readers.slice import Note, Slice
 
 HANDLES = {
     "lgg": "mateuszbuda/lgg-mri-segmentation",
@@ -50,26 +51,31 @@ def lgg_rows(folder: Path) -> Rows:
     with table.open(encoding="utf-8-sig", newline="") as text:
         grades = {row["Patient"]: row["neoplasm_histologic_grade"] for row in csv.DictReader(text)}
     rows = {}
-    for file, mask in folders.find_images(folder).items():
-        if not mask:
-            raise FileNotFoundError(f"{folder / file} has no mask beside it, so its label is unknown.")
-        patient = "_".join(file.name.split("_")[:3])
+    for row in folders.find_images(folder, folders.list_files(folder)):
+        if not row["mask"]:
+            raise FileNotFoundError(f"{folder / row['image']} has no mask beside it, so its label is unknown.")
+        name = Path(row["image"]).name
+        patient = "_".join(name.split("_")[:3])
         grade = LGG_GRADES.get(grades.get(patient, ""), "")
-        rows[file.name] = {"image": file.as_posix(), "mask": mask, "label": "", "patient": patient, "grade": grade}
-    return dict(enumerate(rows.values(), start=1))
+        rows[name] = {"image": row["image"], "mask": row["mask"], "label": "", "patient": patient, "grade": grade}
+    return list(rows.values())
 
 
-def read_flair(path: Path) -> Scan | None:
+def read_flair(path: Path, is_mask: bool) -> Scan:
     """An LGG picture's channels are three scans: before contrast, FLAIR, after contrast."""
     with Image.open(path) as image:
-        return Scan(np.asarray(image)[None, ..., 1], "TIFF RGB") if image.mode == "RGB" else read_scan(path)
+        return Scan(np.asarray(image)[None, ..., 1], "TIFF RGB") if image.mode == "RGB" else read_scan(path, is_mask)
 
 
-def label_by_mask(item: Slice) -> Slice:
+def label_by_mask(item: Slice | Note) -> Slice | Note:
+    if isinstance(item, Note):
+        return item
     has_tumour = item.mask is not None and item.mask.any()
     return replace(item, label="tumour") if has_tumour else replace(item, label="no tumour", grade="")
 
 
-def rename_sartaj(item: Slice) -> Slice:
+def rename_sartaj(item: Slice | Note) -> Slice | Note:
     """Its folders are glioma_tumor, no_tumor and so on."""
+    if isinstance(item, Note):
+        return item
     return replace(item, label="no tumour" if item.label == "no_tumor" else item.label.removesuffix("_tumor"))

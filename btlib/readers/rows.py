@@ -1,19 +1,23 @@
 """From rows that name files, as a manifest or a tree of folders gives them, to slices."""
 
 import math
-import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from btlib.progress import Progress
-from btlib.readers.formats import ExtraMissing, Scan, check_pixels, read_scan
-from btlib.readers.slice import Slice
+from btlib.readers import masks
+from btlib.readers.formats import Reader, read_scan
+from btlib.readers.identities import plain
+from btlib.readers.medical import ExtraMissing
+from btlib.readers.scan import NotAScan, Scan, check_pixels
+from btlib.readers.slice import Note, Slice
 
-Rows = dict[int, dict[str, str]]  # by line number
-Reader = Callable[[Path], Scan | None]
+# A manifest's columns. Rows made from folders also have "folder", and "found": what the file's name calls it.
+Rows = list[dict[str, str]]
+NEARLY_ALL = 0.6  # of a slice; a whole head covers less
 
 
 def refuse(path: Path, problems: list[str]) -> None:
@@ -24,38 +28,45 @@ def refuse(path: Path, problems: list[str]) -> None:
 def unify_labels(rows: Rows) -> Rows:
     """Glioma and glioma are one class, spelt as it is first."""
     spellings: dict[str, str] = {}
-
-    def spelling(label: str) -> str:
-        return spellings.setdefault(unicodedata.normalize("NFKC", label).casefold(), label)  # Macs store é as two
-
-    return {number: row | {"label": spelling(row["label"])} for number, row in rows.items()}
+    return [row | {"label": spellings.setdefault(plain(row["label"]), row["label"])} for row in rows]
 
 
-def listed_files(folder: Path, rows: Rows) -> list[Path]:
-    return [folder / row[column] for row in rows.values() for column in ("image", "mask") if row.get(column)]
+def listed_files(rows: Rows) -> list[str]:
+    return [row[column] for row in rows for column in ("image", "mask") if row.get(column)]
 
 
-def read_slices(folder: Path, rows: Rows, read: Reader = read_scan) -> Iterator[Slice]:
+def read_slices(folder: Path, rows: Rows, read: Reader = read_scan) -> Iterator[Slice | Note]:
     """Goes on past a bad file, so that one error can name them all."""
     problems, progress = [], Progress("Reading files", len(rows))
-    for row in rows.values():
+    for row in rows:
         scans = {}
         for column in filter(row.get, ("image", "mask")):
             try:
-                if scan := read(folder / row[column]):
-                    count, height, width = scan.frames.shape
-                    check_pixels(count, height * max(scan.aspect, 1), width / min(scan.aspect, 1))
-                    scans[column] = scan
+                scans[column] = read(folder / row["mask"], True) if column == "mask" else read_image(folder, row, read)
+            except NotAScan as reason:
+                yield from (Note(file, str(reason)) for file in listed_files([row]))
+                scans.clear()
+                break
             except ExtraMissing:
                 raise
             except Exception as error:  # the decoders' errors share no base class
                 problems.append(f"cannot read {row[column]} ({error})")
         if len(scans) == 2 and (mismatch := _mismatch(scans["image"], scans["mask"])):
             problems.append(f"{row['image']} and its mask {mismatch}")
-        if "image" in scans and not problems:
+        if scans and not problems:
             yield from _slices(row, scans["image"], scans.get("mask"))
         progress.update()
     refuse(folder, problems)
+
+
+def read_image(folder: Path, row: dict[str, str], read: Reader = read_scan) -> Scan:
+    """A file that was only found in a folder must look like a scan. One that the user named is taken on trust."""
+    scan = read(folder / row["image"], False)
+    stretch = max(scan.aspect, 1), 1 / min(scan.aspect, 1)
+    check_pixels([np.multiply(frame.shape, stretch).tolist() for frame in scan.frames])
+    if row.get("found") and (masks.is_drawn(scan) or (row["found"] == "mask" and not any(map(np.ptp, scan.frames)))):
+        raise NotAScan("a mask, label map or logo")
+    return scan
 
 
 def _mismatch(scan: Scan, mask: Scan) -> str | None:
@@ -64,32 +75,40 @@ def _mismatch(scan: Scan, mask: Scan) -> str | None:
             return "have different affines; resample the mask to the volume"
     elif scan.affine is not mask.affine:
         return "must both be NIfTI, or neither"
-    return "differ in size" if scan.frames.shape != mask.frames.shape else None
+    return "differ in size" if list(map(np.shape, scan.frames)) != list(map(np.shape, mask.frames)) else None
 
 
-def _slices(row: dict[str, str], scan: Scan, mask: Scan | None) -> Iterator[Slice]:
+def _slices(row: dict[str, str], scan: Scan, mask: Scan | None) -> Iterator[Slice | Note]:
     """A volume gives the slices that hold tumour; if none is marked, all that are not blank."""
-    is_volume, kept = len(scan.frames) > 1, np.arange(len(scan.frames))
-    inside = None if mask is None else mask.frames > (127 if mask.format.startswith("JPEG") else 0)  # JPEG rings
-    if is_volume and inside is not None and inside.any():
-        kept = kept[inside.any(axis=(1, 2))]
-    elif is_volume:
-        kept = kept[scan.frames.max(axis=(1, 2)) != scan.frames.min(axis=(1, 2))] if np.ptp(scan.frames) else kept[:1]
+    frames, inside = list(map(filled, scan.frames)), masks.tumour(mask) if mask else []
+    marked, is_volume = [index for index, each in enumerate(inside) if each.any()], len(frames) > 1
+    kept = marked or [index for index, frame in enumerate(frames) if not is_volume or np.ptp(frame)] or [0]
+    signs = scan.signs | {"folder": row.get("folder", ""), "volume": row["image"] if is_volume else ""}
+    if any(each.mean() > NEARLY_ALL for each in inside):
+        yield Note(row["mask"], "a mask that is nearly all tumour", passed_over=False, doubtful=True)
     for index in kept:
         yield Slice(
-            image=_square_pixels(scan.frames[index], scan.aspect),
+            image=_square_pixels(frames[index], scan.aspect),
             label=row["label"],
-            patient=row.get("patient") or scan.patient,
-            mask=None if inside is None else _square_pixels(inside[index], scan.aspect) >= 0.5,
+            patient=row.get("patient"),
+            mask=_square_pixels(inside[index], scan.aspect) >= 0.5 if mask else None,
             fold=int(float(row["fold"])) if "fold" in row else None,
             grade=row.get("grade", ""),
             file=row["image"],
-            frame=int(index) + 1 if is_volume else 0,
+            frame=index + 1 if is_volume else 0,
             format=scan.format,
+            mask_file=row.get("mask", ""),
             part=row.get("split", ""),
-            together=row.get("folder") or scan.series or (row["image"] if is_volume else ""),
-            place=(scan.series, scan.position) if scan.series else None,
+            signs=signs | {"mask": row["mask"]} if marked else signs,
+            position=scan.positions[index] if scan.positions else None,
         )
+
+
+def filled(frame: np.ndarray) -> np.ndarray:
+    """Pixels with no value become as dark as the darkest that has one."""
+    if frame.dtype.kind != "f" or (is_number := np.isfinite(frame)).all():
+        return frame
+    return np.where(is_number, frame, frame[is_number].min() if is_number.any() else 0)
 
 
 def _square_pixels(frame: np.ndarray, aspect: float) -> np.ndarray:

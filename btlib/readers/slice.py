@@ -1,6 +1,7 @@
-"""What every reader yields."""
+"""What the readers yield."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -18,6 +19,24 @@ class Slice:
     file: str = ""
     frame: int = 0  # counted from 1 in a volume
     format: str = ""
+    mask_file: str = ""
     part: str = ""  # of a split that came with the data
-    together: str = ""  # names the volume or folder that it must stay with, patient or no patient
-    place: tuple[str, float] | None = None  # its DICOM series, and its position there
+    signs: dict[str, str] = field(default_factory=dict)  # of whose it is, such as its "folder" and its "series"
+    position: float | None = None  # within its DICOM series
+
+
+@dataclass(frozen=True)
+class Note:
+    """Why a file was passed over, or what is doubtful about it."""
+
+    file: str
+    reason: str
+    passed_over: bool = True
+    doubtful: bool = False  # so the user gets a warning that names it
+
+
+def by_reason(notes: Iterable[Note]) -> dict[str, list[str]]:
+    files: dict[str, list[str]] = {}
+    for note in notes:
+        files.setdefault(note.reason, []).append(note.file)
+    return files

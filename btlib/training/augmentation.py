@@ -25,7 +25,7 @@ def augment(images: Array, masks: Array | None, key: Array, wide: bool = False) 
     """
     each = (images, masks, jax.random.split(key, len(images)))
     if jax.default_backend() == "cpu":  # one image stays in the cache
-        return jax.lax.map(lambda one: _augment_one(*one, wide), each)
+        return jax.lax.map(lambda one: _augment_one(one[0], one[1], one[2], wide), each)
     return jax.vmap(partial(_augment_one, wide=wide))(*each)
 
 

@@ -2,11 +2,13 @@
 
 import nibabel
 import numpy as np
+import pandas as pd
 import pydicom
 from PIL import Image
 from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
 NAME, BORN = "Quillfeather^Zebulon", "19610417"
+DISC = np.hypot(*np.ogrid[-12:20, -14:18]) < 7
 
 
 def picture(seed, side=96):
@@ -21,6 +23,17 @@ def pixels(seed, side=32):
 def save(path, image, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     image.save(path, **options)
+    return path
+
+
+def tree(root, *names):
+    for seed, name in enumerate(names):
+        save(root / name, picture(seed))
+    return root
+
+
+def write_table(path, **columns):
+    pd.DataFrame(columns).to_csv(path, index=False, encoding="utf-8")
     return path
 
 

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from scans import assert_same_pictures, picture, pixels, save
+from scans import assert_same_pictures, picture, pixels, save, tree
 
 import btlib
 from btlib import archives
@@ -36,12 +36,6 @@ TWINS = {
     "really a png.jpg": (Image.fromarray(GREY), {"format": "PNG"}),
 }
 LITTER = [".DS_Store", "a/Thumbs.db", "a/._0.jpg", "__MACOSX/a/0.png", ".ipynb_checkpoints/0.png", "README.md"]
-
-
-def tree(root, *names):
-    for seed, name in enumerate(names):
-        save(root / name, picture(seed))
-    return root
 
 
 @pytest.mark.parametrize("name", TWINS)

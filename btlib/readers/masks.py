@@ -1,0 +1,38 @@
+"""Telling a mask from a scan, and its tumour from its background."""
+
+import numpy as np
+
+from btlib.readers.scan import Scan
+
+MOST_LABELS = 32
+FAINTEST = 16  # in a compressed mask, a smaller difference in grey is noise
+WHITES = (1, 255, 65535)
+
+
+def is_drawn(scan: Scan) -> bool:
+    """Whether it is made of flat areas, as masks, label maps and logos are, and anatomy never is."""
+    frame = max(scan.frames, key=lambda each: np.count_nonzero(each != each[0, 0]))
+    frame = np.nan_to_num(frame[:: len(frame) // 64 or 1])  # some rows are enough
+    if scan.is_lossy:  # compression blurs flat areas, but leaves few pixels halfway between dark and light
+        share = (frame - frame.min()) / (np.ptp(frame) or 1)
+        dark, halfway, light = np.histogram(share, [0, 0.2, 0.8, 1])[0]
+        return bool(np.ptp(frame) > 100 and 4 * halfway < min(dark, light))
+    inside = frame[:, 1:] != frame[0, 0]
+    if not inside.any() or np.mean(frame[:, 1:] == frame[:, :-1], where=inside) < 0.7:
+        return False
+    counts = np.unique_counts(frame[:, 1:][inside]).counts
+    return bool(np.sort(counts)[-MOST_LABELS:].sum() > 0.8 * counts.sum())
+
+
+def tumour(mask: Scan) -> list[np.ndarray]:
+    """What differs from the background. That is 0 if the edge has any, and otherwise the edge's commonest value."""
+    frames = [np.nan_to_num(frame) for frame in mask.frames]
+    edge = np.concatenate([side for frame in frames for side in (*frame[[0, -1]], *frame.T[[0, -1]])])
+    values, counts = np.unique_counts(edge)
+    is_all_white = values[0] in WHITES and all((frame == values[0]).all() for frame in frames)
+    background = 0 if 0 in values or is_all_white else float(values[counts.argmax()])
+    if mask.affine is None and (mask.is_lossy or len(np.unique(frames[0])) > MOST_LABELS):
+        distances = [abs(frame.astype(np.float32) - background) for frame in frames]
+        least = max(0.3 * max(map(np.max, distances)), FAINTEST * mask.is_lossy)
+        return [distance > least for distance in distances]
+    return [frame != background for frame in frames]
