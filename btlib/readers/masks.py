@@ -18,10 +18,12 @@ def is_drawn(scan: Scan) -> bool:
         dark, halfway, light = np.histogram(share, [0, 0.2, 0.8, 1])[0]
         return bool(np.ptp(frame) > 100 and 4 * halfway < min(dark, light))
     inside = frame[:, 1:] != frame[0, 0]
-    if not inside.any() or np.mean(frame[:, 1:] == frame[:, :-1], where=inside) < 0.7:
-        return False
-    counts = np.unique_counts(frame[:, 1:][inside]).counts
-    return bool(np.sort(counts)[-MOST_LABELS:].sum() > 0.8 * counts.sum())
+    flat = np.mean(frame[:, 1:] == frame[:, :-1], where=inside) if inside.any() else 0
+    return bool(flat > (0.7 if has_few_values(frame) else 0.9))
+
+
+def has_few_values(frame: np.ndarray) -> bool:
+    return len(np.unique(frame)) <= MOST_LABELS
 
 
 def tumour(mask: Scan) -> list[np.ndarray]:
@@ -31,7 +33,7 @@ def tumour(mask: Scan) -> list[np.ndarray]:
     values, counts = np.unique_counts(edge)
     is_all_white = values[0] in WHITES and all((frame == values[0]).all() for frame in frames)
     background = 0 if 0 in values or is_all_white else float(values[counts.argmax()])
-    if mask.affine is None and (mask.is_lossy or len(np.unique(frames[0])) > MOST_LABELS):
+    if mask.affine is None and (mask.is_lossy or not has_few_values(frames[0])):
         distances = [abs(frame.astype(np.float32) - background) for frame in frames]
         least = max(0.3 * max(map(np.max, distances)), FAINTEST * mask.is_lossy)
         return [distance > least for distance in distances]
