@@ -64,7 +64,8 @@ def read_image(folder: Path, row: dict[str, str], read: Reader = read_scan) -> S
     scan = read(folder / row["image"], False)
     stretch = max(scan.aspect, 1), 1 / min(scan.aspect, 1)
     check_pixels([np.multiply(frame.shape, stretch).tolist() for frame in scan.frames])
-    if row.get("found") and (masks.is_drawn(scan) or (row["found"] == "mask" and all(map(masks.has_few_values, scan.frames)))):
+    is_lone_mask = row.get("found") == "mask" and all(map(masks.has_few_values, scan.frames))
+    if is_lone_mask or ("found" in row and masks.is_drawn(scan)):
         raise NotAScan("a mask, label map or logo")
     return scan
 
