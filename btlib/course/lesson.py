@@ -69,6 +69,8 @@ class Lesson:
             data = for_task(data, task)
         elif self.on_phantoms:
             data = data[np.isin(data.labels, FIGSHARE_CLASSES)]
+        if self.on_phantoms:
+            return data[:: self.settings.phantom_step.get(self.number, 1)]
         return self._testable(data) if self.own_data else data
 
     def _testable(self, data: Dataset) -> Dataset:

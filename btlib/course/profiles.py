@@ -30,6 +30,7 @@ def _brief(epochs: int) -> dict[str, int]:
 SETTINGS: dict[str, tuple[Any, Any, Any]] = {
     # setting              demo     class    paper
     "real_data":          (False,   True,    True),
+    "phantom_step":       ({"05": 2, "06": 2, "07": 3}, {}, {}),  # these notebooks keep one phantom slice in so many
     "viewing_size":       (128,     256,     256),
     # Notebook 02. Each network has an image size, changes to its recipe, and whether it also runs five folds.
     "own_network_size":   (32,      32,      64),
@@ -62,7 +63,7 @@ SETTINGS: dict[str, tuple[Any, Any, Any]] = {
         _trainings([1e-4, 5e-4, 1e-3, 5e-3], [0.8, 0.85, 0.9, 0.95], [1e-4, 5e-4, 1e-3, 5e-3], [4, 8, 16, 32, 64]),
     ),
     # Notebook 04
-    "btc_size":           (40,      64,      256),
+    "btc_size":           (32,      64,      256),
     "btc_epochs":         (8,       10,      10),
     "btc_rounds":         (2,       5,       5),
     "btc_whole_rounds":   (True,    True,    True),
@@ -86,7 +87,6 @@ SETTINGS: dict[str, tuple[Any, Any, Any]] = {
     "fine_tune":          (False,   False,   True),
     # Notebook 07. Changes are to a network's default recipe.
     "guided_size":        (64,      128,     192),
-    "guided_every":       (3,       1,       1),  # keep one phantom slice in this many
     "guided_changes":     (_brief(3), {}, {}),
     "guided_folds":       (2,       5,       5),
     "guided_official":    (False,   False,   True),

@@ -19,8 +19,6 @@ SMALLEST_WINDOW = 48
 KEPT_AS_PRETRAINED = ("bn1", "layer1")  # edges and textures carry over from photographs, and cost most to train
 WIDTHS, SMALL_WIDTHS = (64, 128, 256, 512), (24, 48, 96, 128)
 LABEL_SMOOTHING = 0.05
-DECODER_WIDTH = 32
-TUMOUR_IS_RARE = -4.0  # added to each pixel's logit, so that training starts near the truth
 
 
 class _BatchLayers(Layers):
@@ -59,8 +57,6 @@ class Guided(nnx.Module):
         Leave every weight random, for a control or for saved weights to replace.
     stages : 3 or 4
         The fourth stage has three quarters of the weights.
-    outlines : bool
-        Also learn to mark the tumour's pixels.
 
     Examples
     --------
@@ -77,56 +73,45 @@ class Guided(nnx.Module):
         window: float = 0.5,
         blank: bool = False,
         stages: int = 4,
-        outlines: bool = False,
-        frozen: int = 1,
-        top: int = 512,
     ) -> None:
         check_size(size, 2 * CELL)
         if not 0 < window <= 1:
             raise ValueError(f"window is a share of the slice's side, above 0 and at most 1, not {window!r}.")
         if stages not in (3, 4):
             raise ValueError(f"stages is 3 or 4, not {stages!r}.")
-        self.pretrained, self.window, self.stages, self.outlines = pretrained, window, stages, outlines
-        self.frozen, self.top = frozen, top
+        self.pretrained, self.window, self.stages = pretrained, window, stages
         self.use_running_average = False  # `train()` and `eval()` switch this
         shapes: dict[str, tuple[int, ...]] = {}
-        trial = Layers(lambda name, shape: flax_order(jnp.zeros(shapes.setdefault(name, shape))), 1e-5)
-        width = jax.eval_shape(lambda: self._maps(trial, jnp.zeros((1, size, size, 1))))[0].shape[-1]
-        self.multiply_adds = 2 * trial.multiply_adds  # a prediction looks at the mirror image too
+        outline = Layers(lambda name, shape: flax_order(jnp.zeros(shapes.setdefault(name, shape))), 1e-5)
+        width = jax.eval_shape(lambda: self._features(outline, jnp.zeros((1, size, size, 1)))).shape[-1]
+        self.multiply_adds = 2 * outline.multiply_adds  # a prediction looks at the mirror image too
         start = dict(read_weights("resnet18")) if pretrained and not blank else {}
         if start:
             start["conv1.weight"] = start["conv1.weight"].sum(axis=1, keepdims=True)  # three colours become one grey
         arrays = {}
         for name, shape in shapes.items():
-            values = flax_order(start[name][*map(slice, shape)]) if name in start else _fresh(name, shape, rngs)
+            values = flax_order(start[name]) if start else _fresh(name, shape, rngs)
             kind: Any = nnx.BatchStat if "running" in name else nnx.Param
             arrays[name] = kind(jax.device_put(values))
         self.arrays = nnx.data(arrays)
         zeros = nnx.initializers.zeros
         self.head = nnx.Linear(width, 1 + n_classes, kernel_init=random_weights if blank else zeros, rngs=rngs)
 
-    def _maps(self, layers: Layers, images: Array) -> tuple[Array, Array | None]:
-        """The cells' features, from the third stage and any fourth; and the tumour's logits, if it outlines."""
-        depth, widths, frozen = (2, (*WIDTHS[:3], self.top), self.frozen) if self.pretrained else (1, SMALL_WIDTHS, 0)
+    def _features(self, layers: Layers, images: Array) -> Array:
+        """The third stage's maps, beside any fourth's enlarged to match."""
+        depth, widths, frozen = (2, WIDTHS, 1) if self.pretrained else (1, SMALL_WIDTHS, 0)
         maps = resnet_stages(layers, images, [depth] * self.stages, widths=widths[: self.stages], frozen=frozen)
-        features = jnp.concatenate([maps[2], *(_doubled(coarse, like=maps[2]) for coarse in maps[3:])], axis=-1)
-        return features, _decode(layers, [maps[0], maps[1], features], images.shape[1]) if self.outlines else None
-
-    def _read(self, images: Array, tap: Tap | None = None) -> tuple[Array, Array, Any]:
-        frozen = KEPT_AS_PRETRAINED if self.pretrained and self.frozen else ()
-        layers = _BatchLayers(self.arrays, lambda name: not (self.use_running_average or name.startswith(frozen)))
-        features, pixel_logits = self._maps(layers, images)
-        outputs = self.head(tap(features) if tap else features)
-        return jax.nn.log_softmax(outputs[..., 0], axis=(1, 2)), outputs[..., 1:], pixel_logits
+        fine, side = maps[2], maps[2].shape[1]
+        enlarged = [coarse.repeat(2, axis=1).repeat(2, axis=2)[:, :side, :side] for coarse in maps[3:]]
+        return jnp.concatenate([fine, *enlarged], axis=-1)
 
     def look(self, images: Array, tap: Tap | None = None) -> tuple[Array, Array]:
         """The logarithm of the attention (n, rows, columns), and each cell's logits (n, rows, columns, classes)."""
-        return self._read(images, tap)[:2]
-
-    def segment(self, images: Array) -> Array:
-        """Each pixel's probability of being tumour (n, size, size), averaged over the slice and its mirror image."""
-        plain, mirrored = jnp.split(self._read(jnp.concatenate([images, images[:, :, ::-1]]))[2], 2)
-        return nnx.sigmoid((plain + mirrored[:, :, ::-1]) / 2)
+        frozen = KEPT_AS_PRETRAINED if self.pretrained else ()
+        layers = _BatchLayers(self.arrays, lambda name: not (self.use_running_average or name.startswith(frozen)))
+        features = self._features(layers, images)
+        outputs = self.head(tap(features) if tap else features)
+        return jax.nn.log_softmax(outputs[..., 0], axis=(1, 2)), outputs[..., 1:]
 
     def __call__(self, images: Array, tap: Tap | None = None) -> Array:
         if tap or not self.use_running_average:
@@ -142,7 +127,7 @@ class Guided(nnx.Module):
             if side < images.shape[1]:
                 keys = jax.random.split(key, len(images))
                 images, masks = jax.vmap(_window, (0, 0, 0, None))(images, masks, keys, side)
-        log_attention, votes, pixel_logits = self._read(images)
+        log_attention, votes = self.look(images)
         logits = _pool(jnp.exp(log_attention), votes)
         wanted = optax.smooth_labels(jax.nn.one_hot(labels, logits.shape[-1]), LABEL_SMOOTHING)
         loss = optax.softmax_cross_entropy(logits, wanted)
@@ -155,8 +140,7 @@ class Guided(nnx.Module):
         tumour = area / jnp.maximum(total, 1e-6)
         looks_away = -(tumour * log_attention).sum(axis=(1, 2))
         tumour_votes_wrongly = optax.softmax_cross_entropy(_pool(tumour, votes), wanted)
-        outlines_wrongly = _segmentation_loss(pixel_logits, masks) if self.outlines else 0
-        return loss + (total[:, 0, 0] > 0) * (looks_away + tumour_votes_wrongly + outlines_wrongly), logits
+        return loss + (total[:, 0, 0] > 0) * (looks_away + tumour_votes_wrongly), logits
 
     def cost(self) -> dict[str, int]:
         parameters = sum(array.size for array in jax.tree.leaves(nnx.state(self, nnx.Param)))
@@ -166,40 +150,11 @@ class Guided(nnx.Module):
         return 0, CELL
 
     def settings(self) -> dict[str, Any]:
-        return {
-            "pretrained": self.pretrained,
-            "window": self.window,
-            "stages": self.stages,
-            "outlines": self.outlines,
-            "frozen": self.frozen,
-            "top": self.top,
-        }
+        return {"pretrained": self.pretrained, "window": self.window, "stages": self.stages}
 
     @classmethod
     def from_settings(cls, settings: dict[str, Any], size: int, n_classes: int, rngs: nnx.Rngs, blank: bool) -> Self:
         return cls(size, n_classes, rngs, blank=blank, **settings)
-
-
-def _doubled(coarse: Array, like: Array) -> Array:
-    return coarse.repeat(2, axis=1).repeat(2, axis=2)[:, : like.shape[1], : like.shape[2]]
-
-
-def _decode(layers: Layers, maps: list[Array], size: int) -> Array:
-    """A feature pyramid: coarse maps say what is tumour, and each finer one sharpens its edge."""
-    x = layers.conv(maps[-1], "decoder.top", DECODER_WIDTH, 1, norm="decoder.top.bn")
-    for level, fine in enumerate(maps[-2::-1]):
-        name = f"decoder.{level}"
-        x = _doubled(x, like=fine) + layers.conv(fine, f"{name}.skip", DECODER_WIDTH, 1, norm=f"{name}.skip.bn")
-        x = nnx.relu(layers.conv(nnx.relu(x), f"{name}.conv", DECODER_WIDTH, 3, norm=f"{name}.bn"))
-    logits = layers.bias(layers.conv(x, "decoder.out", 1, 1), "decoder.out")[..., 0] + TUMOUR_IS_RARE
-    return jax.image.resize(logits, (len(x), size, size), "linear")
-
-
-def _segmentation_loss(logits: Array, masks: Array) -> Array:
-    """Cross-entropy for each pixel, and 1 - Dice, which counts a small tumour as much as a large one."""
-    found, truth = nnx.sigmoid(logits), masks.astype(jnp.float32)
-    dice = (2 * (found * truth).sum(axis=(1, 2)) + 1) / ((found + truth).sum(axis=(1, 2)) + 1)
-    return 10 * optax.sigmoid_binary_cross_entropy(logits, truth).mean(axis=(1, 2)) + 2 * (1 - dice)
 
 
 def _pool(weights: Array, votes: Array) -> Array:

@@ -22,10 +22,9 @@ class Recipe:
     l2: float = 0.0
     warmup_steps: int = 0
     cosine_decay: bool = False
-    augment: bool | str | Callable[..., Any] = False
+    augment: bool | Callable[..., Any] = False
     class_weight: Any = None
     early_stopping: bool = False
-    monitor: str = "val_loss"
     patience: int = 3
     validation_fraction: float = 0.0
 
@@ -35,10 +34,7 @@ class Recipe:
         self._check("a number from 0", _is_from, "l2")
         self._check("from 0 to below 1", lambda x: _is_from(x) and x < 1, "validation_fraction")
         self._check("True or False", lambda x: x in (True, False), "cosine_decay", "early_stopping")
-        self._check(
-            "True or False, 'wide' or a function", lambda x: callable(x) or x in (True, False, "wide"), "augment"
-        )
-        self._check("'val_loss' or 'val_accuracy'", lambda x: x in ("val_loss", "val_accuracy"), "monitor")
+        self._check("True or False, or a function", lambda x: callable(x) or x in (True, False), "augment")
         self._check("'balanced' or a dict", lambda x: isinstance(x, dict) or x in (None, "balanced"), "class_weight")
         if not isinstance(self.optimizer, optax.GradientTransformation):
             self._check("'adam', 'sgd' or an optax optimiser", lambda x: x in ("adam", "sgd"), "optimizer")

@@ -93,11 +93,11 @@ def compiled(function: Callable[..., Any], network: nnx.Module, *settings: Any, 
 
 def outputs(network: nnx.Module, images: np.ndarray, threads: int) -> np.ndarray:
     """What a network in evaluation mode returns for these images."""
-    return in_batches(forward, network, threads, images)
+    return _in_batches(forward, network, threads, images)
 
 
 def own_losses(network: nnx.Module, images: np.ndarray, labels: np.ndarray, masks: Any, threads: int) -> np.ndarray:
-    return in_batches(_own_losses, network, threads, images, labels, masks)
+    return _in_batches(_own_losses, network, threads, images, labels, masks)
 
 
 def _own_losses(network: Any, x: jax.Array, labels: jax.Array, masks: Any) -> jax.Array:
@@ -115,7 +115,7 @@ def _shape_of_a_call(images: np.ndarray, threads: int) -> tuple[int, int]:
     return BATCHES_IN_A_CALL, on_a_cpu if jax.default_backend() == "cpu" else 64
 
 
-def in_batches(function: Callable[..., Any], network: nnx.Module, threads: int, *arrays: Any) -> np.ndarray:
+def _in_batches(function: Callable[..., Any], network: nnx.Module, threads: int, *arrays: Any) -> np.ndarray:
     """All calls have one shape, so that the function compiles once. The first array holds the images."""
     run, state = compiled(_map, network, function, threads), nnx.state(network)
     count, shape, results = len(arrays[0]), _shape_of_a_call(arrays[0], threads), []

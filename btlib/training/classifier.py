@@ -44,14 +44,12 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
     learning_rate : float or optax schedule
     momentum, l2, warmup_steps, cosine_decay
         SGD's momentum or Adam's first beta; the penalty on large weights; the rate's climb and its fall.
-    augment : bool, "wide" or callable
-        True for btlib's random changes, "wide" to imitate other scanners too, or your own
-        `augment(images, masks, key) -> images, masks`.
+    augment : bool or callable
+        True for btlib's random changes, or your own `augment(images, masks, key) -> images, masks`.
     class_weight : "balanced" or dict
         The weight of each class in the loss.
-    early_stopping, monitor, patience, validation_fraction, validation_split
-        Hold out a share of the patients, and stop once their "val_loss" or "val_accuracy" has been below its best
-        for `patience` epochs.
+    early_stopping, patience, validation_fraction, validation_split
+        Hold out a share of the patients, and stop after `patience` epochs with no lower loss on them.
     warm_start, random_state, n_jobs, verbose
         As in scikit-learn.
 
@@ -81,7 +79,6 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         augment: Any = None,
         class_weight: Any = None,
         early_stopping: bool | None = None,
-        monitor: str | None = None,
         patience: int | None = None,
         validation_fraction: float | None = None,
         validation_split: str = "patient",
@@ -102,7 +99,6 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         self.augment = augment
         self.class_weight = class_weight
         self.early_stopping = early_stopping
-        self.monitor = monitor
         self.patience = patience
         self.validation_fraction = validation_fraction
         self.validation_split = validation_split

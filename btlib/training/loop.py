@@ -15,7 +15,7 @@ from scipy.special import log_softmax
 from btlib import cpu
 from btlib.models.recipe import Recipe
 from btlib.progress import Progress
-from btlib.training.augmentation import AUGMENTATIONS
+from btlib.training.augmentation import augment
 from btlib.training.calling import (
     BATCHES_IN_A_CALL,
     compiled,
@@ -76,7 +76,7 @@ def train_step(graph: Any, method: Method, state: State, batch: Batch) -> tuple[
     """One update of the weights. Also returns the batch's summed loss, and its number of right answers."""
     images, labels, masks, weights = batch.examples
     if method.augment:
-        change = method.augment if callable(method.augment) else AUGMENTATIONS[method.augment]
+        change = augment if method.augment is True else method.augment
         images, masks = change(images.astype(jnp.float32), masks, jax.random.key(~batch.seed))
     x, count = standardise(images), batch.is_real.sum()
 
@@ -150,7 +150,7 @@ def train(
 
     steps_in_an_epoch = -(-len(training_rows) // recipe.batch_size)
     rates = recipe.learning_rates(steps_in_an_epoch * recipe.epochs).reshape(recipe.epochs, -1)
-    history, best_score, best_epoch, progress = [], -np.inf, 0, Progress("Training", recipe.epochs)
+    history, best_loss, best_epoch, progress = [], np.inf, 0, Progress("Training", recipe.epochs)
     for epoch in range(1, recipe.epochs + 1):
         started, totals = time.perf_counter(), []
         with cpu.interruptible():
@@ -169,13 +169,10 @@ def train(
         else:
             progress.update()
 
-        # Scores from the warm-up say little about the weights that will follow.
-        if recipe.early_stopping and epoch * steps_in_an_epoch >= recipe.warmup_steps:
-            score = -scores["val_loss"] if recipe.monitor == "val_loss" else scores["val_accuracy"]
-            if score >= best_score:
-                best_state, best_score, best_epoch = _copy(nnx.state(network)), score, epoch
-            elif epoch - best_epoch >= recipe.patience:
-                break
+        if recipe.early_stopping and scores["val_loss"] < best_loss:
+            best_state, best_loss, best_epoch = _copy(nnx.state(network)), scores["val_loss"], epoch
+        if recipe.early_stopping and epoch - best_epoch >= recipe.patience:
+            break
     if best_epoch:
         nnx.update(network, best_state)
     return pd.DataFrame(history), (best_epoch or epoch) * steps_in_an_epoch

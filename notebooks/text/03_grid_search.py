@@ -391,8 +391,8 @@ if check(count_fits):
 
 
 # %% [markdown]
-# **2.** Which points might be as good as the winner? `accuracies` is an array. Return the positions, in increasing
-# order, of those within `standard_error` of the best.
+# **2.** Which points might be as good as the winner? `accuracies` is an array. Return the positions
+# of those within `standard_error` of the best.
 
 
 # %% tags=["exercise"]
@@ -402,7 +402,7 @@ def near_the_best(accuracies, standard_error):
 
 if check(near_the_best):
     close = near_the_best(stage_1.trials["accuracy"].fillna(0).to_numpy(), stage_1.best["standard error"])
-    print(f"{len(close)} of {len(stage_1.trials)} architectures are that close.")
+    print(f"{np.size(list(close))} of {len(stage_1.trials)} architectures are that close.")
 
 
 # %% [markdown]

@@ -138,14 +138,23 @@ print(f"{layers['parameters'].sum():,} parameters, {layers['multiply-adds'].sum(
 # %% [markdown]
 # The convolutions do nearly all the arithmetic, and the first dense layer holds nearly all the parameters.
 #
-# The library knows the same network as `"btc_fcnn"`, along with its training settings, or *recipe*. One is *early
-# stopping*: some training slices are set aside for *validation*, training ends once the loss on them has not fallen for
-# `patience` epochs, and the best epoch's weights are kept. Test slices play no part in it. The paper does not mention
-# patients when it splits, so for its protocols we draw the validation slices by slice too.
+# We hand this very function to `CNNClassifier`, so a change to its layers changes the scores below. The training
+# settings are called its *recipe*. One is *early stopping*: some training slices are set aside for *validation*,
+# training ends once the loss on them has not fallen for three epochs, and the best epoch's weights are kept. Test slices
+# play no part in it. The paper does not mention patients when it splits, so for its protocols we draw the validation
+# slices by slice too.
 
 # %%
-net = btlib.CNNClassifier("btc_fcnn", epochs=settings.btc_epochs, validation_split="slice")
-print(net.recipe())
+net = btlib.CNNClassifier(
+    btc_fcnn,
+    epochs=settings.btc_epochs,
+    batch_size=25,
+    learning_rate=0.01,
+    warmup_steps=200,
+    cosine_decay=True,
+    early_stopping=True,
+    validation_split="slice",
+)
 if profile == "paper":
     lesson.estimate(net, data, fits=180 if settings.btc_whole_rounds else 31)
 
@@ -166,7 +175,8 @@ case_1
 
 # %% [markdown]
 # An *ablation* changes one part of a model to see what that part contributes. The paper tries 8 and 16 filters in the
-# 1x1 layers instead of 10, and no such layers at all; `demo` runs only the last of these.
+# 1x1 layers instead of 10, and no such layers at all. The library has these variants by name, and `demo` runs only the
+# last of them.
 
 # %% tags=["long"]
 variants = {"btc_fcnn": case_1}
@@ -501,9 +511,8 @@ if check(steps_taken):
 #    first.
 # 2. Evaluate case 1 with `clone(net).set_params(random_state=1)`, and again with 2. Is the spread over seeds smaller
 #    than the gaps in the ablation?
-# 3. Import `MaxPool` from `btlib.models`, and use it for `AvgPool` in `btc_fcnn` above.
-#    `btlib.CNNClassifier(btc_fcnn, **vars(net.recipe()))` trains your version with the same settings. Judge it by
-#    patient. If you try twenty changes and report the best, what has leaked?
+# 3. Import `MaxPool` from `btlib.models`, and use it for `AvgPool` in `btc_fcnn` above. Run the cells again, and
+#    judge your version by patient. If you try twenty changes and report the best, what has leaked?
 
 # %% [markdown]
 # ## Summary

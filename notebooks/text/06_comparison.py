@@ -369,7 +369,7 @@ if check(gap_interval):
 
 
 # %% [markdown]
-# **3.** Return the positions, in order, of the methods for which no other is both more accurate and cheaper. Each array
+# **3.** Return the positions of the methods for which no other is both more accurate and cheaper. Each array
 # has one number for each method.
 
 
@@ -380,7 +380,7 @@ def worth_considering(accuracies, costs):
 
 if check(worth_considering):
     chosen = worth_considering(table["accuracy"].to_numpy(), table["ms a prediction"].to_numpy())
-    print("By time to predict:", *table.index[chosen], sep="\n- ")
+    print("By time to predict:", *table.index[np.ravel(list(chosen))], sep="\n- ")
 
 
 # %% [markdown]

@@ -86,13 +86,7 @@ from btlib.models import Guided
 
 lesson = Lesson("07", profile)
 settings = lesson.settings
-
-
-def load(size):
-    return lesson.load(size)[:: settings.guided_every if lesson.on_phantoms else 1]
-
-
-data = load(settings.guided_size)
+data = lesson.load(settings.guided_size)
 has_masks = data.masks is not None and data.masks.any()
 data
 
@@ -162,7 +156,7 @@ for scores in ([0, 0, 0, 4.0], [0, 0, 0, 0.0], [4.0, 0, 0, 0]):
 # set a quarter of them aside for validation. To keep this quick, we train each recipe once, and briefly.
 
 # %%
-small = load(settings.ablation_size)
+small = lesson.load(settings.ablation_size)
 train, test = folds(data, n_folds=settings.guided_folds)[0]
 learn, validation = (train[rows] for rows in holdout(data[train], 0.25))
 print(f"{len(learn)} slices to learn from, {len(validation)} to validate on, {len(test)} untouched")
@@ -206,7 +200,7 @@ lesson.figure("ablation", plots.accuracies(ladder), small)
 # starts *from scratch*, with random weights, and so shows what the training does without any help from photographs.
 
 # %%
-medium = load(settings.scratch_size)
+medium = lesson.load(settings.scratch_size)
 candidates = {
     "tumour-guided, from scratch": (btlib.CNNClassifier("tumour_guided_small", **settings.scratch_changes), medium),
     "tumour-guided": (btlib.CNNClassifier("tumour_guided", **settings.guided_changes), data),
@@ -267,7 +261,7 @@ from btlib.heat_maps import attention, grad_cam
 
 heat = {}
 for name, (size, changes) in settings.explained.items():
-    given = load(size)
+    given = lesson.load(size)
     network = btlib.evaluate(btlib.CNNClassifier(name, **changes), given, [(train, test)]).models[0].network_
     heat[f"{name}, Grad-CAM"] = grad_cam(network, given.images[sample]), given[sample]
 untrained = Guided(data.size, len(data.classes), nnx.Rngs(0), blank=True, stages=model.network_.stages)
@@ -304,7 +298,7 @@ else:
 # ought to matter and see what accuracy is left. We make three damaged copies of the data.
 
 # %%
-tiny = load(64)
+tiny = lesson.load(64)
 heads = np.array([ndimage.binary_fill_holes(image > 25) for image in tiny.images])
 views = {"whole slice": tiny.images, "head outline alone": 255 * heads}
 if has_masks:

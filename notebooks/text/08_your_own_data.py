@@ -294,7 +294,7 @@ if check(most_folds):
 
 # %% [markdown]
 # **3.** Audit a supplied split. `groups` gives each slice's group, and `parts` its part, such as `"train"` or `"test"`.
-# Return a sorted list of the groups that lie in more than one part.
+# Return the groups that lie in more than one part.
 
 
 # %% tags=["exercise"]

@@ -62,6 +62,18 @@ def test_the_solution_passes_and_a_plausible_mistake_gets_its_own_hint(name, cap
     assert word in hint and hint in EXERCISES[name].mistakes
 
 
+@pytest.mark.parametrize("form", ["np.where({})", "set(np.flatnonzero({}))", "np.argwhere({})[::-1]"])
+def test_positions_may_come_in_any_order_and_container(form):
+    answer = form.format("accuracies >= accuracies.max() - error")
+    assert check(defined(f"def near_the_best(accuracies, error):\n    return {answer}", "near_the_best"))
+
+
+def test_an_answer_that_forgets_the_validation_part_is_wrong(capsys):
+    answer = "set(groups[parts == 'train']) & set(groups[parts == 'test'])"
+    assert not check(defined(f"def groups_on_both_sides(groups, parts):\n    return {answer}", "groups_on_both_sides"))
+    assert "validation part" in capsys.readouterr().out.partition("Hint")[2]
+
+
 @pytest.mark.parametrize(
     "body", ["return 1 / 0", "return 'text'", "return [[1], [1, 2]]", "return print", "image *= 0"]
 )

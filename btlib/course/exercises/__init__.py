@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ def solution(name: str) -> str:
 
 def _problem(name: str, answer: Callable[..., Any]) -> str | None:
     exercise, solved = EXERCISES[name], getattr(solutions, name)
+    same = partial(_same, in_any_order=exercise.in_any_order)
     for case in exercise.cases:
         given = ", ".join(
             f"{key}={_shown(value)}" for key, value in inspect.signature(solved).bind(*case).arguments.items()
@@ -40,16 +42,16 @@ def _problem(name: str, answer: Callable[..., Any]) -> str | None:
             return f"{name}({given})\nraised {type(error).__name__}: {error}\nHint: {exercise.hint}"
         if found is None or found is ...:
             return f"{name}: not answered yet. Replace the ... and return the result."
-        if not _same(found, wanted := solved(*case)):
-            hint = next(
-                (hint for hint, wrong in exercise.mistakes.items() if _same(found, wrong(*case))), exercise.hint
-            )
+        if not same(found, wanted := solved(*case)):
+            hint = next((hint for hint, wrong in exercise.mistakes.items() if same(found, wrong(*case))), exercise.hint)
             return f"{name}({given})\ngave {_shown(found)}, and should give {_shown(wanted)}.\nHint: {hint}"
     return None
 
 
-def _same(found: Any, wanted: Any) -> bool:
+def _same(found: Any, wanted: Any, in_any_order: bool) -> bool:
     try:
+        if in_any_order:  # a set will do, and so will the tuple that np.where gives
+            found, wanted = (np.sort(list(each), axis=None) for each in (found, wanted))
         found, wanted = np.asarray(found), np.asarray(wanted)
         if wanted.dtype.kind == "U":
             return bool(found.tolist() == wanted.tolist())

@@ -11,6 +11,7 @@ class Exercise(NamedTuple):
     cases: list[tuple[Any, ...]]
     hint: str
     mistakes: dict[str, Callable[..., Any]]
+    in_any_order: bool = False
 
 
 GROUPS = array(["Ann", "Ann", "Ann", "Bo", "Bo", "Cy", "Di", "Di"])
@@ -80,6 +81,7 @@ EXERCISES = {
             "Those are the scores. Return their positions.": lambda a, e: a[a >= a.max() - e],
             "Nearly: turn these into positions, with `np.flatnonzero`.": lambda a, e: a >= a.max() - e,
         },
+        in_any_order=True,
     ),
     "halving_epochs": Exercise(
         [(10, [1, 3, 10], 0.25), (64, [1, 4], 0.5)],
@@ -160,6 +162,7 @@ EXERCISES = {
         [(array([0.9, 0.7, 0.8, 0.6]), array([50, 1, 60, 2])), (array([0.6, 0.7, 0.8]), array([1, 2, 3]))],
         "For each method, ask whether any other is both more accurate and cheaper. Keep the positions where none is.",
         {"A less accurate method is still worth considering if it is cheaper.": lambda a, c: [a.argmax()]},
+        in_any_order=True,
     ),
     "attention_on_tumour": Exercise(
         [(array([[1.0, 0.5], [0.5, 0]]), array([[True, True], [False, False]])), (np.ones((2, 2)), np.eye(2) > 0)],
@@ -197,8 +200,15 @@ EXERCISES = {
         },
     ),
     "groups_on_both_sides": Exercise(
-        [(GROUPS, array(["train", "train", "test", "train", "train", "test", "test", "train"]))],
-        "For each group, look at `parts[groups == group]`. Return a sorted list of the names with more than one part.",
-        {"Some of those are only in the test part, which is fine.": lambda g, p: sorted(set(g[p == "test"]))},
+        [
+            (GROUPS, array(["train", "train", "test", "train", "train", "test", "test", "train"])),
+            (GROUPS, array(["train", "train", "validation", "validation", "test", "test", "train", "train"])),
+        ],
+        "For each group, look at `parts[groups == group]`. Return the names with more than one part.",
+        {
+            "Some of those are only in the test part, which is fine.": lambda g, p: set(g[p == "test"]),
+            "There can be a validation part too.": lambda g, p: set(g[p == "train"]) & set(g[p == "test"]),
+        },
+        in_any_order=True,
     ),
 }
