@@ -1,11 +1,10 @@
 """`btlib audit`: whether a collection is safe to use."""
 
-import html
 from pathlib import Path
 
 import pandas as pd
 
-from btlib.course.tables import as_html, check_replaceable, write_csv
+from btlib.course.tables import check_replaceable, write_csv
 from btlib.evaluation import Audit, audit
 from btlib.storage import atomic
 
@@ -32,7 +31,8 @@ def run_audit(source: str, csv: Path | None = None, page: Path | None = None) ->
         write_csv(table, csv, "utf-8-sig")  # so that Excel reads any name rightly
     if page:
         sections = [
-            f"<h2>{html.escape(str(topic).capitalize())}</h2>{as_html(rows.drop(columns='topic'))}"
+            f"<h2>{str(topic).capitalize()}</h2>"
+            + rows.drop(columns="topic").to_html(index=False, border=0, escape=True)
             for topic, rows in table.groupby("topic", sort=False)
         ]
         with atomic(page) as draft:

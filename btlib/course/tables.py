@@ -44,7 +44,7 @@ def read_csv(path: Path) -> pd.DataFrame:
 
 def as_html(table: pd.DataFrame, caption: str = "") -> str:
     style = _leaks_in_words(table).style.hide(axis="index").format(_cell, na_rep="").format_index(escape="html", axis=1)
-    return str(style.set_caption(html.escape(caption)).to_html(max_rows=len(table) or None))
+    return str(style.set_caption(html.escape(caption)).to_html())
 
 
 def as_text(table: pd.DataFrame) -> str:

@@ -15,7 +15,7 @@ PERSON = re.compile(r"(?<![a-z])(patient|pat|subject|sub|case)[ _-]?\d+")
 SEQUENCE = re.compile(r"[-_](t1|t2|flair|pd|dwi|adc|swi)[a-z]{0,2}$")
 VISIT = re.compile(r"(?<=\d)[-_ ]?(visit|ses(sion)?|time-?point|tp|fu|follow-?up|baseline)[-_ ]?\d*d?$")
 NUMBERED_VISIT = re.compile(r"(.*\d)[-_](\d{1,3})")
-CHANGE = r"(aug(mented|mentation)?|flip(ped)?|mirror(ed)?|rot(ated?)?|zoom(ed)?|shift(ed)?)"
+CHANGE = r"(aug(mented|mentation)?|flip(ped)?|mirror(ed)?|rot(ated?)?|zoomed|shifted)"
 AUGMENTED = re.compile(rf"(?<![a-z]){CHANGE}(?![a-z])")
 # The names that Keras, Roboflow and simple scripts give to an augmented copy. Each holds the name of the original.
 COPY_OF = re.compile(rf"aug_(.+)_\d+_\d+|(.+)_[a-z]+\.rf\.\w+|(.+?)[-_ ]{CHANGE}(?![a-z]).*")

@@ -26,10 +26,11 @@ class Source(NamedTuple):
 
 def named_source(name: str) -> Source:
     """A real data set as it lies in $BTLIB_DATA, downloaded if need be."""
+    readers: dict[str, Callable[[Path], Source]] = {"figshare": _figshare, "lgg": _lgg, "sartaj": source_at}
     folder = places(name)[0] if name == "figshare" else _kaggle_folder(name)
-    if name == "sartaj" or (folder / "manifest.csv").is_file():
-        return source_at(folder)._replace(notes=())
-    return _figshare(folder) if name == "figshare" else _lgg(folder)
+    if (folder / "manifest.csv").is_file():
+        return source_at(folder / "manifest.csv")
+    return readers[name](folder)
 
 
 def zipped_slices(path: Path, labelled: bool = True, part: str = "") -> Iterator[Slice | Note]:
