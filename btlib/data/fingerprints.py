@@ -18,7 +18,7 @@ CERTAIN_COPY = 0.0012  # neighbouring slices can be within COPY of each other, b
 NEAR_DUPLICATE = 0.99  # the correlation of two fingerprints
 LEAST_WEIGHT = 0.0125 / WAVES**2  # without it, a plain gradient of a few waves would pass for a copy of anything
 AT_ONCE = 64
-UNMOVED = np.s_[:, :12:2, :12:2]  # the coarsest of the waves that no flip changes
+UNMOVED = np.s_[:, ::2, ::2]  # the waves that no flip changes
 _libraries = functools.cache(ThreadpoolController)
 
 
@@ -88,7 +88,7 @@ def _pairs_above(
     Most pairs are ruled out by the UNMOVED waves alone, since the other waves add at most the product of `rest`.
     """
     plain, turned, theirs = (
-        np.column_stack([waves[UNMOVED].reshape(len(waves), 36), most]).astype(np.float32)
+        np.column_stack([waves[UNMOVED].reshape(len(waves), WAVES**2 // 4), most]).astype(np.float32)
         for waves, most in [(prints, rest[0]), (prints.transpose(0, 2, 1), rest[0]), (others, rest[1])]
     )
     pairs, products = [np.zeros((2, 0), int)], [np.zeros(0, np.float32)]

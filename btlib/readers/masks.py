@@ -11,12 +11,12 @@ WHITES = (1, 255, 65535)
 
 def is_drawn(scan: Scan) -> bool:
     """Whether it is made of flat areas, as masks, label maps and logos are, and anatomy never is."""
-    frame = max(scan.frames, key=lambda each: np.count_nonzero(each != each[0, 0]))
-    frame = np.nan_to_num(frame[:: len(frame) // 64 or 1])  # some rows are enough
+    samples = [each[:: len(each) // 64 or 1] for each in scan.frames]  # some rows are enough
+    frame = np.nan_to_num(max(samples, key=lambda each: np.count_nonzero(each != each[0, 0])))
     if scan.is_lossy:  # compression blurs flat areas, but leaves few pixels halfway between dark and light
-        share = (frame - frame.min()) / (np.ptp(frame) or 1)
-        dark, halfway, light = np.histogram(share, [0, 0.2, 0.8, 1])[0]
-        return bool(np.ptp(frame) > 100 and 4 * halfway < min(dark, light))
+        margin = (frame.max() - frame.min()) / 5
+        dark, light = np.count_nonzero(frame < frame.min() + margin), np.count_nonzero(frame > frame.max() - margin)
+        return bool(margin > 20 and 4 * (frame.size - dark - light) < min(dark, light))
     inside = frame[:, 1:] != frame[0, 0]
     flat = np.mean(frame[:, 1:] == frame[:, :-1], where=inside) if inside.any() else 0
     return bool(flat > (0.7 if has_few_values(frame) else 0.9))

@@ -11,6 +11,7 @@ from scans import picture, save
 from sklearn.neighbors import KNeighborsClassifier
 
 import btlib
+from btlib.data.fingerprints import fingerprints, near_duplicates
 from btlib.evaluation import holdout
 
 
@@ -47,6 +48,18 @@ def test_groups_audit_and_leak_agree_at_every_size(tmp_path, size):
     assert btlib.audit(data).conflicts["name"].tolist() == ["a/00.png", "b/flipped.jpg"]
     apart = replace(data, groups=np.arange(14), patients=np.arange(14))
     assert btlib.evaluate(KNeighborsClassifier(1), apart, [(np.arange(10), np.arange(10, 14))]).leak == 0.5
+
+
+@given(st.integers(0, 1000), st.floats(0.8, 0.999))
+def test_ruling_pairs_out_early_loses_none(seed, threshold):
+    rng = np.random.default_rng(seed)
+    images = np.array([np.rot90(picture(number % 5, 24), number) + rng.normal(0, 20, (24, 24)) for number in range(70)])
+    turned = [np.rot90(each, turn, (1, 2)) for each in (images, images[:, ::-1]) for turn in range(4)]
+    prints = fingerprints(images)
+    best = np.max([np.tensordot(fingerprints(each), prints, ([1, 2], [1, 2])) for each in turned], axis=0)
+    found = np.zeros_like(best, bool)
+    found[*near_duplicates(prints, prints, threshold)] = True
+    assert found[best > threshold + 1e-4].all() and not found[best < threshold - 1e-4].any()
 
 
 def test_an_image_that_was_replaced_gets_a_new_fingerprint(phantoms):
