@@ -25,11 +25,11 @@ def read_picture(path: Path, is_mask: bool = False) -> Scan:
         return _read_unusual_tiff(path)
     with stored:
         description = f"{stored.format} {stored.mode}"
-        across, down = stored.info.get("dpi", (1, 1)) if stored.format == "TIFF" else (1, 1)
+        across, down = map(float, stored.info.get("dpi", (1, 1))) if stored.format == "TIFF" else (1, 1)
         check_pixels([page.size for page in _pages(stored)])
         stored.draft("L", None)  # a JPEG need not decode its colours
         frames = [_values(page, path, is_mask) for page in _pages(stored)]
-        return Scan(frames, description, float(across / down) if across > 0 < down else 1)
+        return Scan(frames, description, across / down if across > 0 and down > 0 else 1)
 
 
 def _pages(stored: Image.Image) -> Iterator[Image.Image]:
@@ -40,9 +40,13 @@ def _pages(stored: Image.Image) -> Iterator[Image.Image]:
 
 
 def _values(page: Image.Image, path: Path, is_mask: bool) -> np.ndarray:
-    if page.mode.startswith("RGB") and any(";16" in str(tile.args) for tile in getattr(page, "tile", [])):
-        return _deep_colour(page, path)
-    is_inverted = getattr(page, "tag_v2", {}).get(Tag.PhotometricInterpretation) == WHITE_IS_ZERO
+    tags = getattr(page, "tag_v2", {})
+    has_16_bits = 16 in tags.get(Tag.BitsPerSample, ()) or any(
+        ";16B" in str(tile.args) for tile in getattr(page, "tile", ())
+    )
+    if page.mode.startswith("RGB") and has_16_bits:
+        return _deep_colour(page, path, is_planar=tags.get(Tag.PlanarConfiguration) == 2)
+    is_inverted = tags.get(Tag.PhotometricInterpretation) == WHITE_IS_ZERO
     page = ImageOps.exif_transpose(page)
     if page.mode.startswith(("I", "F")):  # converting would clip these to 8 bits, and Pillow does not invert them
         values = np.asarray(page)
@@ -57,12 +61,12 @@ def _values(page: Image.Image, path: Path, is_mask: bool) -> np.ndarray:
     return np.asarray(page if page.mode == "L" else page.convert("L"))
 
 
-def _deep_colour(page: Image.Image, path: Path) -> np.ndarray:
+def _deep_colour(page: Image.Image, path: Path, is_planar: bool) -> np.ndarray:
     with Image.open(path) as twin:
         twin.seek(page.tell())
         for number, tile in enumerate(twin.tile):
             layout, *others = [tile.args] if isinstance(tile.args, str) else tile.args or ()
-            if not layout.startswith("RGB"):
+            if is_planar or not layout.startswith("RGB"):
                 raise ValueError("its channels have 16 bits in a layout that cannot be read; save it as plain grey")
             twin.tile[number] = tile._replace(args=(layout[:-3] + OPPOSITE_ORDER[layout[-3:]], *others))
         high, low = (np.asarray(ImageOps.exif_transpose(each), np.float32) for each in (page, twin))

@@ -199,7 +199,8 @@ def _state(value: Any) -> Any:
         return arguments, [_without_bookkeeping(part) for part in contents]
     state = _without_bookkeeping(vars(value))
     for name, parameter in inspect.signature(type(value).__init__).parameters.items():
-        if type(state.get(name, ...)) is type(parameter.default) in PLAIN and state[name] == parameter.default:
+        is_plain = type(state.get(name, ...)) is type(parameter.default) in (*PLAIN, tuple)
+        if is_plain and repr(state[name]) == repr(parameter.default):
             del state[name]
     if type(value).__name__ == "LogisticRegression" and "alpha" in state:  # Colab's scikit-learn knows only the inverse
         state["C"] = 1 / alpha if (alpha := state.pop("alpha")) else np.inf
