@@ -207,7 +207,8 @@ if full_size and profile != "paper":
 #
 # The table gives the numbers. `published leak` is the leak of the paper's protocol. Everything to the right of it is
 # measured by patient. Note `size`, the side of a slice in pixels: where image sizes differ, a gap mixes the method with
-# its resolution.
+# its resolution. Under `demo`, Shirzad's pipeline and the frozen networks also get only half of each patient's slices,
+# to save time.
 
 # %%
 as_claimed = ["claimed", "as published", "published leak", "published leak found"]

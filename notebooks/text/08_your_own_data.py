@@ -112,8 +112,9 @@ data = btlib.load(source, size=settings.own_size)
 data
 
 # %% [markdown]
-# Check that line before going on. Are those your classes, and about as many slices as you expected? Then look at some
-# pictures. No statistic notices as quickly as you do that a class is upside down, or has text burnt into it.
+# Check that output before going on. Are those your classes, and about as many slices as you expected? If files were
+# passed over, `data.notes` names each one with its reason. Then look at some pictures. No statistic notices as quickly
+# as you do that a class is upside down, or has text burnt into it.
 
 # %%
 lesson.figure("gallery", plots.gallery(data), data)
