@@ -36,7 +36,7 @@ install() (
   fi
   # Nothing is built from source. Where Python may not keep bytecode, every import would be slow without it.
   "$uv" pip install --quiet --python "$python" --only-binary :all: ${PYTHONDONTWRITEBYTECODE:+--compile-bytecode} \
-    -c constraints.txt -e '.[dev]'
+    -c constraints.txt -e '.[dev,lab,book,grading]'
 )
 
 if has_btlib python; then

@@ -18,7 +18,12 @@ __all__ = ["attention", "grad_cam", "heat_map"]
 AT_ONCE = 8
 
 
-def grad_cam(network: Any, images: np.ndarray) -> np.ndarray:
+def weigh_maps(maps: jax.Array, gradients: jax.Array) -> jax.Array:
+    """Each map, weighted by its mean gradient; then the positive part of their sum."""
+    return nnx.relu((gradients.mean(axis=(1, 2), keepdims=True) * maps).sum(axis=-1))
+
+
+def grad_cam(network: Any, images: np.ndarray, combine: Callable[..., jax.Array] = weigh_maps) -> np.ndarray:
     """Grad-CAM (Selvaraju et al. 2017) for the predicted class, on the last convolution's maps.
 
     Parameters
@@ -26,6 +31,8 @@ def grad_cam(network: Any, images: np.ndarray) -> np.ndarray:
     network : nnx.Module
         Such as a fitted model's `network_`. Its `__call__` must take `tap`.
     images : array of shape (n, size, size)
+    combine : callable
+        Makes heat (n, rows, columns) of the maps and their gradients, which are both (n, rows, columns, channels).
 
     Examples
     --------
@@ -51,10 +58,8 @@ def grad_cam(network: Any, images: np.ndarray) -> np.ndarray:
                 raise ValueError("Grad-CAM needs a network with a convolution.")
             return logits.max(axis=-1).sum(), seen[0]
 
-        images, *_, channels = jax.eval_shape(answer, 0.0)[1].shape
-        # One nudge for a whole map gives the sum of its gradients, which is that map's weight.
-        weights, maps = jax.grad(answer, has_aux=True)(jnp.zeros((images, 1, 1, channels)))
-        return nnx.relu((weights * maps).sum(axis=-1))
+        gradients, maps = jax.grad(answer, has_aux=True)(jnp.zeros(jax.eval_shape(answer, 0.0)[1].shape))
+        return combine(maps, gradients)
 
     return _enlarged(cells, network, images)
 

@@ -1,8 +1,10 @@
 """A notebook's one helper: its settings, its data, and the saving of its figures and tables."""
 
+import html
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,12 +25,13 @@ from btlib.data import Dataset, for_task, load
 from btlib.data.tasks import TaskUnavailable
 from btlib.evaluation import Result
 from btlib.plots import literal, use_style
-from btlib.progress import duration
 from btlib.storage import atomic
 
 FIGSHARE_CLASSES = ["glioma", "meningioma", "pituitary"]
 REAL_DATA = {"figshare": "figshare", "detect": "lgg", "type": "sartaj", "grade": "lgg"}
 FOLDS = 5
+CREDIT = "Slices: Jun Cheng, doi 10.6084/m9.figshare.1512427, CC BY 4.0."
+COMPARED = ["cnn12", "BTC-fCNN", "Shirzad on"]  # what notebooks 02, 04 and 05 record
 
 
 class Lesson:
@@ -44,6 +47,8 @@ class Lesson:
         self.number, self.profile, self.settings = number, profile, settings_for(profile, short)
         self.stamp = f"Profile: {profile}{' (short)' if short else ''}."
         self.own_data = run.get("data") or path
+        if self.own_data:  # they may have no official folds
+            self.settings.guided_official = []
         self.outputs = Path(run.get("outputs") or ROOT / "runs" / run_name(profile, self.own_data))
         self.folder = Path(run.get("figures") or self.outputs / "figures")
         self._published = run.get("published")
@@ -51,6 +56,7 @@ class Lesson:
         self.on_phantoms = path is None and not (self.settings.real_data or self.own_data)
         self._records: dict[str, dict[tuple[str, str], pd.DataFrame]] = {"results": {}, "groups": {}}
         use_style()
+        plt.close(plt.figure())  # a notebook can show a drawing only once pyplot has started
         # Other libraries' download bars would fill a saved notebook with updates, and ask for widgets.
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
         os.environ.setdefault("TQDM_MININTERVAL", "30")
@@ -99,14 +105,27 @@ class Lesson:
             print(note)
 
     def stamped(self, figure: Figure, *data: Dataset | records.Records) -> Figure:
-        """The figure, with its data and profile named in the corner."""
-        figure.text(1, 0, literal(self._origin(data)), ha="right", va="top", fontsize=10, color="0.35")
+        """The figure, with a badge above it that says whether its data are real, and their name below it."""
+        origin = self._origin(data)
+        if badge := self._badge(origin):
+            box = {"facecolor": badge[1], "edgecolor": "none"}
+            figure.text(0.005, 1.01, badge[0], va="bottom", fontsize=11, color="white", weight="bold", bbox=box)
+        credit = f"\n{CREDIT}" if "figshare" in origin and _shows_pictures(figure) else ""
+        figure.text(1, 0, literal(origin) + credit, ha="right", va="top", fontsize=10, color="0.35")
         return figure
+
+    def _badge(self, origin: str) -> tuple[str, str] | None:
+        """Its words and its colour."""
+        if "Data: " not in origin:
+            return None
+        if self.own_data and not origin.startswith("Committed"):
+            return "YOUR DATA", "#555555"
+        return ("PHANTOMS: NO EVIDENCE", "#B34700") if "phantom" in origin else ("REAL SCANS", "#00664D")
 
     def figure(self, name: str, figure: Figure, *data: Dataset | records.Records) -> None:
         """Stamp, save and show a figure. One that holds a picture is named *.scan.png, which git ignores."""
         self.stamped(figure, *data)
-        suffix = ".scan.png" if any(ax.images for ax in figure.axes) else ".png"
+        suffix = ".scan.png" if _shows_pictures(figure) else ".png"
         with atomic(self.folder / f"{self.number}_{name}{suffix}") as draft:
             figure.savefig(draft, bbox_inches="tight", metadata={"Software": None})
         display(figure)
@@ -114,23 +133,51 @@ class Lesson:
 
     def table(self, name: str, table: pd.DataFrame, *data: Dataset | records.Records, show: bool = True) -> None:
         """Save and show a table. On phantoms, show the committed one from real scans after it."""
-        file = f"{self.number}_{name}.csv"
         stamped = flatten(table).assign(source=self._origin(data))
-        write_csv(stamped, self.folder / file)
+        write_csv(stamped, self.folder / f"{self.number}_{name}.csv")
         if show:
-            _show(stamped)
+            self._show(stamped)
         if show and data and self.on_phantoms and "Committed" not in self._origin(data):
-            if (committed := COMMITTED / file).is_file():
-                _show(read_csv(committed), "Committed run. ")
-            else:
-                print(f"No result from real scans to compare with: figures/class/{file} is missing.")
+            self.committed(name)
+
+    def committed(self, name: str) -> None:
+        """Show the table that comes with the course, unless this run is of the same kind, or has other data."""
+        if self.settings.real_data or self.own_data:
+            return
+        if (file := COMMITTED / f"{self.number}_{name}.csv").is_file():
+            self._show(read_csv(file), "Committed run. ")
+        else:
+            print(f"No committed result to compare with: figures/class/{file.name} is missing.")
+
+    def _show(self, table: pd.DataFrame, note: str = "") -> None:
+        caption, body = note + "".join(table["source"][:1]), table.drop(columns="source")
+        mark = ""
+        if badge := self._badge(caption):
+            mark = f'<b style="background-color: {badge[1]}; color: white; padding: 2px 6px">{badge[0]}</b> '
+        page = f'<p>{mark}<small>{html.escape(caption)}</small></p><div style="overflow-x: auto">{as_html(body)}</div>'
+        display({"text/html": page, "text/plain": f"{caption}\n{as_text(body)}"}, raw=True)
 
     def skip(self, name: str, cause: str) -> None:
-        """Stand in for a table that these data cannot give, and show the committed one if there is one."""
+        """Stand in for a table that these data cannot give."""
         print(cause)
         self.table(name, pd.DataFrame({"not run": [cause]}), show=False)
-        if self.on_phantoms and (committed := COMMITTED / f"{self.number}_{name}.csv").is_file():
-            _show(read_csv(committed), "Committed run. ")
+
+    def scaled_down(self, name: str, net: Any, task: str = "figshare") -> tuple[Any, Dataset, list[str]]:
+        """What this profile can afford for a published network: its settings, its data, and which protocols run."""
+        size, changes, protocols = getattr(self.settings, name)
+        if not protocols:
+            raise TaskUnavailable(f"The profile {self.profile} has no time to train it.")
+        data = self.load(size, task)
+        print(f"{name}, {f'changed to {changes}' if changes else 'as defined'}, on {data}")
+        return clone(net).set_params(**changes), data, protocols
+
+    @contextmanager
+    def attempt(self, method: str) -> Iterator[None]:
+        """Go on if the method's data or weights cannot be had, and report it as not run."""
+        try:
+            yield
+        except (OSError, TaskUnavailable) as cause:
+            self.not_run(method, cause)
 
     def record(
         self, method: str, results: Mapping[str, Result], data: Dataset, task: str = "figshare", **facts: Any
@@ -171,6 +218,16 @@ class Lesson:
         yours = records.Records.read("Your run", *folders)
         return yours, records.Records.read("Committed run on real scans", COMMITTED)
 
+    def comparison(self) -> records.Records:
+        """This profile's records once they hold every paper's method, or else the committed ones."""
+        yours, committed = self.recorded()
+        methods = yours.results["method"] if yours else pd.Series(dtype=str)
+        is_complete = self.own_data or all(methods.str.startswith(name).any() for name in COMPARED)
+        if not (chosen := yours if is_complete else committed or yours):
+            raise FileNotFoundError("No method has been recorded yet. Run the cells above first.")
+        print(chosen.origin)
+        return chosen
+
     def reproduction(self) -> records.Records | None:
         """The committed records from the papers' own sizes and epochs."""
         return records.Records.read("Committed run on real scans", REPRODUCTION)
@@ -178,16 +235,6 @@ class Lesson:
     def _keep(self, kind: str, key: tuple[str, str], table: pd.DataFrame, *data: Dataset) -> None:
         self._records[kind][key] = table.assign(source=self._origin(data))
         write_csv(pd.concat(self._records[kind].values()), self.folder / f"{self.number}_{kind}.csv")
-
-    def estimate(self, net: Any, data: Dataset, fits: float) -> None:
-        """Time one short fit, and say how long this many fits on four fifths of the data may take."""
-        sample = data[np.random.default_rng(0).permutation(len(data))[:400]]
-        trial = clone(net).set_params(epochs=2, early_stopping=False, validation_fraction=0)
-        with warnings.catch_warnings(action="ignore"):  # two epochs are not meant to learn anything
-            history = trial.fit(sample.images, sample.labels, masks=sample.masks).history_
-        per_image = history["seconds"].iloc[-1] / len(sample)  # the first epoch includes compilation
-        total = per_image * 0.8 * len(data) * net.recipe().epochs * fits
-        print(f"Training will take roughly {duration(total)} here, or less if it stops early or has run before.")
 
     def _origin(self, data: tuple[Any, ...]) -> str:
         if data and isinstance(data[0], records.Records):
@@ -197,6 +244,5 @@ class Lesson:
         return f"Data: {used}{caution}. {self.stamp}" if used else self.stamp
 
 
-def _show(table: pd.DataFrame, note: str = "") -> None:
-    caption, body = note + "".join(table["source"][:1]), table.drop(columns="source")
-    display({"text/html": as_html(body, caption), "text/plain": f"{caption}\n{as_text(body)}"}, raw=True)
+def _shows_pictures(figure: Figure) -> bool:
+    return any(ax.images for ax in figure.axes)

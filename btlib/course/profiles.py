@@ -11,6 +11,7 @@ COMMITTED = (_PACKAGED if _PACKAGED.is_dir() else ROOT / "figures") / "class"
 NOTEBOOKS = _PACKAGED.with_name("notebooks") if _PACKAGED.is_dir() else ROOT / "notebooks"
 REPRODUCTION = COMMITTED.with_name("paper")
 PROFILES = ("demo", "class", "paper")
+ONE_SPLIT, BOTH = ["60:20:20"], ["60:20:20", "five folds"]  # Irmak's protocols
 
 
 def _architectures(*axes: list[Any]) -> dict[str, list[Any]]:
@@ -32,28 +33,23 @@ SETTINGS: dict[str, tuple[Any, Any, Any]] = {
     "real_data":          (False,   True,    True),
     "phantom_step":       ({"05": 2, "06": 2, "07": 3}, {}, {}),  # these notebooks keep one phantom slice in so many
     "viewing_size":       (128,     256,     256),
-    # Notebook 02. Each network has an image size, changes to its recipe, and whether it also runs five folds.
+    # Notebook 02. Each network has an image size, changes to its recipe, and the protocols that it runs.
     "own_network_size":   (32,      32,      64),
-    "irmak_detect":       ((51, {}, False), (67, {}, True), (227, {}, True)),
-    "irmak_type":         (
-        (186, {"epochs": 4, "batch_size": 8, "optimizer": "adam", "learning_rate": 3e-4}, False),
-        (186, {}, False),
-        (227, {}, True),
-    ),
+    "irmak_detect":       ((51, {}, ONE_SPLIT), (67, {}, ONE_SPLIT), (227, {}, BOTH)),
+    "irmak_type":         ((186, {}, []), (186, {}, ONE_SPLIT), (227, {}, BOTH)),
     # LGG has a third as many graded slices as Irmak had, so these make about as many updates as the paper did.
     "irmak_grade":        (
-        (51, {"batch_size": 16}, False), (67, {"batch_size": 16}, True), (227, {"epochs": 26}, True)
+        (51, {"batch_size": 16}, ONE_SPLIT), (67, {"batch_size": 16}, BOTH), (227, {"epochs": 26}, BOTH)
     ),
-    "cnn12":              ((32, {"epochs": 10}, True), (64, {"epochs": 20}, True), (128, {}, True)),
+    "cnn12":              ((32, {"epochs": 10}, ["80:20"]), (64, {"epochs": 20}, ["80:20"]), (128, {}, ["80:20"])),
     "cnn12_repeats":      (5,       5,       5),
-    "type_every":         (3,       1,       1),  # keep one phantom slice in this many for irmak_type, the costliest
     # Notebook 03
-    "search_size":        (24,      48,      227),
+    "search_size":        (24,      32,      227),
     "search_stride":      (2,       2,       4),
     "search_folds":       (2,       3,       5),
     "architecture_grid":  (
         _architectures([1, 2], [1, 2], [16], [3, 5], ["relu"]),
-        _architectures([1, 3], [1, 2], [16, 32], [3, 5], ["elu", "relu"]),
+        _architectures([1, 3], [1, 2], [16, 32], [3, 5], ["relu"]),
         _architectures([1, 2, 3, 4], [1, 2, 3, 4], [16, 24, 32, 48, 64, 96, 128], [3, 4, 5, 6, 7],
                        ["elu", "selu", "relu", "leaky_relu"]),
     ),
@@ -66,10 +62,9 @@ SETTINGS: dict[str, tuple[Any, Any, Any]] = {
     "btc_size":           (32,      64,      256),
     "btc_epochs":         (8,       10,      10),
     "btc_rounds":         (2,       5,       5),
-    "btc_whole_rounds":   (True,    True,    True),
     "btc_locked_sets":    (2,       3,       5),
-    "btc_variants":       (["no_1x1"], ["8", "16", "no_1x1"], ["8", "16", "no_1x1"]),
-    "btc_chain_variants": ([],      [],      ["no_1x1"]),
+    "btc_variants":       ([0],     [8, 16, 0], [8, 16, 0]),  # filters in the 1x1 layers
+    "btc_chain_variants": ([],      [],      [0]),
     # Notebooks 05 and 06. A deep block is a network, and whether to take its ImageNet logits.
     "classic_size":       (65,      160,     227),
     "classic_folds":      ((3, 2),  (10, 5), (10, 5)),  # under the paper's protocol, and by patient for ablations
@@ -81,24 +76,24 @@ SETTINGS: dict[str, tuple[Any, Any, Any]] = {
     "baseline_size":      (65,      160,     224),
     "baselines":          (
         ["resnet18", "mobilenet_v2"],
-        ["resnet18", "resnet50", "mobilenet_v2", "inception_v3", "vgg16"],
+        ["resnet18", "resnet50", "mobilenet_v2", "inception_v3"],
         ["resnet18", "resnet50", "mobilenet_v2", "inception_v3", "vgg16", "vgg19", "alexnet", "googlenet"],
     ),
-    "fine_tune":          (False,   False,   True),
+    "reuse":              ("frozen", "frozen", "fine-tuned"),
     # Notebook 07. Changes are to a network's default recipe.
-    "guided_size":        (64,      128,     192),
-    "guided_changes":     (_brief(3), {}, {}),
+    "guided_size":        (64,      112,     192),
+    "guided_changes":     (_brief(3), {"epochs": 6}, {}),
     "guided_folds":       (2,       5,       5),
-    "guided_official":    (False,   False,   True),
-    "scratch_size":       (64,      160,     160),
-    "scratch_changes":    (_brief(5), {}, {}),
-    "ablation_size":      (64,      128,     128),
-    "ablation_changes":   (_brief(5), {"epochs": 15}, {"epochs": 15}),
-    "ablation_pretrained": (_brief(3), {"epochs": 8}, {"epochs": 8}),
+    "guided_official":    ([],      [],      ["official"]),  # further splits
+    "scratch_size":       (64,      128,     160),
+    "scratch_changes":    (_brief(5), {"epochs": 15}, {}),
+    "ablation_size":      (64,      96,      128),
+    "ablation_changes":   (_brief(5), {"epochs": 12}, {}),
+    "ablation_pretrained": (_brief(3), {"epochs": 6}, {}),
     "guided_sample":      (48,      300,     300),  # test slices for heat maps and spoilt copies
     "explained":          (
         {"cnn12": (32, {"epochs": 20})},
-        {"btc_fcnn": (64, {}), "cnn12": (64, {"epochs": 20}), "irmak_detect": (67, {})},
+        {"btc_fcnn": (64, {}), "cnn12": (64, {"epochs": 20})},
         {"btc_fcnn": (256, {}), "cnn12": (128, {}), "irmak_detect": (227, {})},
     ),
     # Notebook 08
@@ -112,13 +107,12 @@ SETTINGS: dict[str, tuple[Any, Any, Any]] = {
 # the search, the cells tagged "long", and these.
 SHORT_SKIPS = "03"
 SHORT: dict[str, Any] = {
-    **{name: (*SETTINGS[name][-1][:2], False) for name in ("irmak_detect", "irmak_type", "irmak_grade")},
+    **{name: (*SETTINGS[name][-1][:2], ONE_SPLIT) for name in ("irmak_detect", "irmak_type", "irmak_grade")},
     "cnn12_repeats": 1,
-    "btc_whole_rounds": False,
     "btc_chain_variants": [],
     "baseline_size": 227,
     "baselines": ["resnet18", "resnet50", "mobilenet_v2"],
-    "fine_tune": False,
+    "reuse": "frozen",
 }
 
 

@@ -22,8 +22,8 @@ from btlib.course import NotebookFailed, parameters
 from btlib.course.exercises import solution
 from btlib.course.naming import run_name
 from btlib.course.profiles import NOTEBOOKS, ROOT, SHORT_SKIPS, settings_for
-from btlib.course.site import write_site
 from btlib.course.start import use_pack
+from btlib.data import load
 from btlib.storage import atomic
 
 PROMISED_FILE = re.compile(r"""^\s*lesson\.(figure|table)\(\s*["'](\w+)["']""", re.MULTILINE)
@@ -45,7 +45,7 @@ def run(
 ) -> None:
     settings_for(profile, short)
     if course == ROOT:
-        _copy_course(course / "notebooks")
+        _copy_course(course)
     notebooks = _select(course / "notebooks", only)
     defaults = {notebook: _defaults(notebook) for notebook in notebooks}
     known = {name: value for each in defaults.values() for name, value in each.items()}
@@ -64,7 +64,7 @@ def run(
 
     name = run_name(profile, data, [f"{name}-{value}" for name, value in changed.items() if value != known[name]])
     base = (out or course).resolve()
-    runs = base / "runs" / (f"{name}-solved" if solved else name)  # so that a published site gives nothing away
+    runs = base / "runs" / (f"{name}-solved" if solved else name)  # so that shared notebooks give nothing away
     figures = base / "figures" / name if name == profile else runs / "figures"
     runs.mkdir(parents=True, exist_ok=True)
     # The kernel starts in another folder, so every path it is given must be absolute.
@@ -77,6 +77,10 @@ def run(
         "outputs": str(runs),
         "published": str(figures),
     }
+    left_out = {"long": LEFT_OUT} if short else {}
+    if data and not _has_masks(data):
+        left_out["masks"] = "Not run: these data have no masks."
+    docs = "../../docs" if base == course.resolve() else (course / "docs").resolve().as_uri()  # as seen from `runs`
     for notebook in notebooks:
         if short and notebook.name.startswith(SHORT_SKIPS):
             print(f"{notebook.stem}: {LEFT_OUT}", flush=True)
@@ -87,7 +91,9 @@ def run(
         values |= {key: value for key, value in changed.items() if key in defaults[notebook]}
         with tempfile.TemporaryDirectory() as staging:
             values[parameters.FROM_THE_RUNNER] = told | {"figures": staging}
-            content = _prepared(notebook, values, short, solved)
+            content = _prepared(notebook, values, left_out, solved)
+            for cell in content.cells:
+                cell.source = cell.source.replace("](../docs/", f"]({docs}/")
             unfinished = runs / "unfinished" / notebook.name  # Papermill rewrites it after every cell
             unfinished.parent.mkdir(exist_ok=True)
             _execute(notebook, content, unfinished, Path(staging), variables)
@@ -96,17 +102,21 @@ def run(
             )
             unfinished.unlink()
         print(f"{notebook.stem} took {time.perf_counter() - started:.0f} s", flush=True)
-    index = write_site(runs, f"Run: {runs.name}.")
-    print(f"Executed notebooks: {runs}\nTo read them in a browser: {index}\nFigures and tables: {figures}")
+    print(f"Executed notebooks: {runs}\nFigures and tables: {figures}")
 
 
-def _copy_course(folder: Path) -> None:
-    """An installed course's notebooks, except those already there, which may hold a student's work."""
-    for notebook in sorted(NOTEBOOKS.glob("*.ipynb")):
-        if not (folder / notebook.name).exists():
-            with atomic(folder / notebook.name) as draft:
-                shutil.copyfile(notebook, draft)
-            print(f"Copied {folder / notebook.name}")
+def _copy_course(course: Path) -> None:
+    """An installed course's notebooks and the pages that they link to. A file that is there may be a student's work."""
+    for file in [*sorted(NOTEBOOKS.glob("*.ipynb")), *sorted(NOTEBOOKS.with_name("docs").glob("*.md"))]:
+        if not (target := course / file.parent.name / file.name).exists():
+            with atomic(target) as draft:
+                shutil.copyfile(file, draft)
+            print(f"Copied {target}")
+
+
+def _has_masks(path: Path) -> bool:
+    masks = load(path, size=32).masks
+    return masks is not None and bool(masks.any())
 
 
 def _select(folder: Path, only: Sequence[str]) -> list[Path]:
@@ -130,12 +140,12 @@ def _defaults(notebook: Path) -> dict[str, Any]:
     raise NotebookFailed(f"{notebook.name} has no cell tagged 'parameters'.")
 
 
-def _prepared(notebook: Path, values: dict[str, Any], short: bool, solved: bool) -> Any:
+def _prepared(notebook: Path, values: dict[str, Any], left_out: Mapping[str, str], solved: bool) -> Any:
     content = load_notebook_node(str(notebook))
     for cell in content.cells:
         tags = cell.metadata.get("tags", [])
-        if short and "long" in tags:
-            cell.source = f"print({LEFT_OUT!r})"
+        if cause := next((left_out[tag] for tag in tags if tag in left_out), None):
+            cell.source = f"print({cause!r})" if cell.cell_type == "code" else ""
         elif solved and "exercise" in tags:
             cell.source = ANSWER.sub(lambda found: solution(found[1]) + "\n\n", cell.source, count=1)
     return parameterize_notebook(content, values, kernel_name="python3", language="python")

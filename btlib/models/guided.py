@@ -133,14 +133,10 @@ class Guided(nnx.Module):
         loss = optax.softmax_cross_entropy(logits, wanted)
         if masks is None:
             return loss, logits
-        # Cell k is centred on pixel 16 k, as a chain of padded, strided convolutions leaves it.
-        area = nnx.avg_pool(masks[..., None].astype(jnp.float32), (CELL, CELL), (CELL, CELL), [(CELL // 2, CELL)] * 2)
-        area = area[:, : votes.shape[1], : votes.shape[2], 0]
-        total = area.sum(axis=(1, 2), keepdims=True)
-        tumour = area / jnp.maximum(total, 1e-6)
+        tumour = tumour_shares(masks, votes.shape[1])
         looks_away = -(tumour * log_attention).sum(axis=(1, 2))
         tumour_votes_wrongly = optax.softmax_cross_entropy(_pool(tumour, votes), wanted)
-        return loss + (total[:, 0, 0] > 0) * (looks_away + tumour_votes_wrongly), logits
+        return loss + tumour.any(axis=(1, 2)) * (looks_away + tumour_votes_wrongly), logits
 
     def cost(self) -> dict[str, int]:
         parameters = sum(array.size for array in jax.tree.leaves(nnx.state(self, nnx.Param)))
@@ -155,6 +151,14 @@ class Guided(nnx.Module):
     @classmethod
     def from_settings(cls, settings: dict[str, Any], size: int, n_classes: int, rngs: nnx.Rngs, blank: bool) -> Self:
         return cls(size, n_classes, rngs, blank=blank, **settings)
+
+
+def tumour_shares(masks: Array, cells: int) -> Array:
+    """The share of each mask that lies in each cell, as (n, cells, cells). An empty mask gives zeros."""
+    # Cell k is centred on pixel 16 k, as a chain of padded, strided convolutions leaves it.
+    area = nnx.avg_pool(masks[..., None].astype(jnp.float32), (CELL, CELL), (CELL, CELL), [(CELL // 2, CELL)] * 2)
+    area = area[:, :cells, :cells, 0]
+    return area / jnp.maximum(area.sum(axis=(1, 2), keepdims=True), 1e-6)
 
 
 def _pool(weights: Array, votes: Array) -> Array:

@@ -23,6 +23,7 @@ class Recipe:
     warmup_steps: int = 0
     cosine_decay: bool = False
     augment: bool | Callable[..., Any] = False
+    loss: Callable[..., Any] | None = None
     class_weight: Any = None
     early_stopping: bool = False
     patience: int = 3
@@ -35,6 +36,7 @@ class Recipe:
         self._check("from 0 to below 1", lambda x: _is_from(x) and x < 1, "validation_fraction")
         self._check("True or False", lambda x: x in (True, False), "cosine_decay", "early_stopping")
         self._check("True or False, or a function", lambda x: callable(x) or x in (True, False), "augment")
+        self._check("a function", lambda x: callable(x) or x is None, "loss")
         self._check("'balanced' or a dict", lambda x: isinstance(x, dict) or x in (None, "balanced"), "class_weight")
         if not isinstance(self.optimizer, optax.GradientTransformation):
             self._check("'adam', 'sgd' or an optax optimiser", lambda x: x in ("adam", "sgd"), "optimizer")

@@ -1,8 +1,8 @@
 """Figures. Each function draws one and returns it."""
 
 from btlib.plots.comparison import costs, headline
-from btlib.plots.networks import activations, diagram, feature_maps
-from btlib.plots.scans import gallery, heat_maps_over, slices
+from btlib.plots.networks import activations, diagram, feature_maps, kernels
+from btlib.plots.scans import gallery, heat_maps_over, sizes, slices
 from btlib.plots.scores import accuracies, confusions, curves, rocs
 from btlib.plots.searches import effects, heat_maps
 from btlib.plots.style import class_colours, literal, panels, use_style
@@ -21,9 +21,11 @@ __all__ = [
     "headline",
     "heat_maps",
     "heat_maps_over",
+    "kernels",
     "literal",
     "panels",
     "rocs",
+    "sizes",
     "slices",
     "use_style",
 ]

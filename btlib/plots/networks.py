@@ -43,6 +43,17 @@ def feature_maps(fitted: Any, image: np.ndarray, convolution: int) -> np.ndarray
     return np.moveaxis(np.asarray(convolved[convolution - 1][0]), -1, 0)
 
 
+def kernels(weights: np.ndarray) -> Figure:
+    """The kernels (rows, columns, channels, filters) of a convolution, each summed over its channels."""
+    each = np.moveaxis(np.asarray(weights).sum(axis=2), -1, 0)
+    largest = float(abs(each).max())
+    figure, axes = panels(len(each), 16, 0.7, 0.8)
+    for ax, kernel in zip(axes, each, strict=True):
+        ax.pcolormesh(kernel[::-1], cmap="RdBu_r", vmin=-largest, vmax=largest)
+        ax.set(aspect="equal", xticks=[], yticks=[])
+    return figure
+
+
 def activations(maps: np.ndarray, title: str = "") -> Figure:
     """Every channel in one mosaic, each stretched to its own range. White is a strong response."""
     columns = 16 if len(maps) > 32 else 8

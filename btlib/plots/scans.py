@@ -23,6 +23,23 @@ def slices(data: Dataset, titles: Iterable[str] | None = None, columns: int = 6,
     return figure
 
 
+def sizes(data: Dataset) -> Figure:
+    """For each class, how many slices its patients have, and how large its tumours are."""
+    figure, (left, right) = panels(2, 2, 5.5, 4)
+    for name, colour in class_colours(data.classes).items():
+        members = data[data.labels == name]
+        left.ecdf(np.unique(members.groups, return_counts=True)[1], color=colour, label=literal(name))
+        if members.masks is not None:
+            right.ecdf(100 * members.masks.mean(axis=(1, 2)), color=colour)
+    left.set(xlabel="slices of one patient", ylabel="share of patients with at most this")
+    right.set(xlabel="tumour area (% of the slice)", ylabel="share of slices with at most this")
+    left.set_xlim(left=0)
+    left.legend()
+    if data.masks is None:
+        right.text(0.5, 0.5, "These data have no masks.", ha="center")
+    return figure
+
+
 def heat_maps_over(maps: Mapping[str, tuple[np.ndarray, Dataset]], count: int = 5) -> Figure:
     """A row for each set of heat maps, laid over the first slices of each class. Tumours are outlined in white."""
     figure, axes = panels(len(maps) * count, count, 2.2, 2.1)
@@ -38,9 +55,9 @@ def heat_maps_over(maps: Mapping[str, tuple[np.ndarray, Dataset]], count: int = 
     return figure
 
 
-def gallery(data: Dataset, per_class: int = 6, seed: int = 0, outline: bool = True) -> Figure:
-    """A row of randomly drawn slices for each class."""
+def gallery(data: Dataset, per_class: int = 6, seed: int = 0, outline: bool = True, columns: int = 0) -> Figure:
+    """Randomly drawn slices of each class: a row for each, unless `columns` is given."""
     rng = np.random.default_rng(seed)
     members = [np.flatnonzero(data.labels == name) for name in data.classes]
     drawn = [rng.choice(rows, per_class, replace=len(rows) < per_class) for rows in members]
-    return slices(data[np.concatenate(drawn)], columns=per_class, outline=outline)
+    return slices(data[np.concatenate(drawn)], columns=columns or per_class, outline=outline)

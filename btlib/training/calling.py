@@ -57,13 +57,14 @@ def forward(network: Any, x: jax.Array, training: bool = False, **others: Any) -
     return network(x, **{name: MODE_FLAGS[name] == training for name in mode_flags(network)}, **others)
 
 
-def losses_and_logits(
-    network: Any, x: jax.Array, labels: jax.Array, masks: Any, key: jax.Array, training: bool
-) -> tuple[jax.Array, jax.Array]:
-    """Each image's loss: the network's own if it has one, or else the cross-entropy."""
-    if hasattr(network, "losses"):
-        return network.losses(x, labels, masks, key)
-    logits = forward(network, x, training).astype(jnp.float32)
+def own_loss(network: Any, given: Callable[..., Any] | None) -> Callable[..., Any] | None:
+    """The loss that the user gave, or else the network's method `losses`, if it has one."""
+    return given or getattr(type(network), "losses", None)
+
+
+def cross_entropy(network: Any, x: jax.Array, labels: jax.Array, masks: Any, key: jax.Array) -> tuple[Any, Any]:
+    """The usual loss in training. Like any other, it returns each image's loss and its logits."""
+    logits = forward(network, x, training=True).astype(jnp.float32)
     return optax.softmax_cross_entropy_with_integer_labels(logits, labels), logits
 
 
@@ -96,12 +97,13 @@ def outputs(network: nnx.Module, images: np.ndarray, threads: int) -> np.ndarray
     return _in_batches(forward, network, threads, images)
 
 
-def own_losses(network: nnx.Module, images: np.ndarray, labels: np.ndarray, masks: Any, threads: int) -> np.ndarray:
-    return _in_batches(_own_losses, network, threads, images, labels, masks)
+def losses_of(loss: Callable[..., Any], network: nnx.Module, threads: int, *examples: Any) -> np.ndarray:
+    """Each image's loss in evaluation mode. The examples are the images, the labels and the masks."""
+    return _in_batches(functools.partial(_losses, loss), network, threads, *examples)
 
 
-def _own_losses(network: Any, x: jax.Array, labels: jax.Array, masks: Any) -> jax.Array:
-    return network.losses(x, labels, masks, jax.random.key(0))[0]
+def _losses(loss: Callable[..., Any], network: Any, x: jax.Array, labels: jax.Array, masks: Any) -> jax.Array:
+    return loss(network, x, labels, masks, jax.random.key(0))[0]
 
 
 def trace_outputs(network: nnx.Module, images: np.ndarray, threads: int) -> Any:

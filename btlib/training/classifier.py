@@ -21,7 +21,7 @@ from btlib.models.pretrained import own_weights
 from btlib.models.recipe import Recipe
 from btlib.past import Past
 from btlib.trained_parts import past_of, recorded_past, remember
-from btlib.training.calling import outputs
+from btlib.training.calling import outputs, own_loss
 from btlib.training.checks import check_images, check_learnt, check_masks, check_network
 from btlib.training.loop import Examples, train
 from btlib.training.weights import count_parameters, get_weights, reseed, set_weights
@@ -46,6 +46,8 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         SGD's momentum or Adam's first beta; the penalty on large weights; the rate's climb and its fall.
     augment : bool or callable
         True for btlib's random changes, or your own `augment(images, masks, key) -> images, masks`.
+    loss : callable
+        Your own `loss(network, images, labels, masks, key) -> losses, logits`, with one loss for each image.
     class_weight : "balanced" or dict
         The weight of each class in the loss.
     early_stopping, patience, validation_fraction, validation_split
@@ -77,6 +79,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         warmup_steps: int | None = None,
         cosine_decay: bool | None = None,
         augment: Any = None,
+        loss: Any = None,
         class_weight: Any = None,
         early_stopping: bool | None = None,
         patience: int | None = None,
@@ -97,6 +100,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         self.warmup_steps = warmup_steps
         self.cosine_decay = cosine_decay
         self.augment = augment
+        self.loss = loss
         self.class_weight = class_weight
         self.early_stopping = early_stopping
         self.patience = patience
@@ -252,7 +256,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
 
 
 def _uses_masks(network: nnx.Module, recipe: Recipe) -> bool:
-    return hasattr(network, "losses") or callable(recipe.augment)
+    return own_loss(network, recipe.loss) is not None or callable(recipe.augment)
 
 
 def _class_weights(recipe: Recipe, classes: np.ndarray, training_labels: np.ndarray) -> np.ndarray:

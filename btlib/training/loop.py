@@ -19,9 +19,10 @@ from btlib.training.augmentation import augment
 from btlib.training.calling import (
     BATCHES_IN_A_CALL,
     compiled,
-    losses_and_logits,
+    cross_entropy,
+    losses_of,
     outputs,
-    own_losses,
+    own_loss,
     standardise,
     trace_outputs,
 )
@@ -54,6 +55,7 @@ class Method(NamedTuple):
 
     optimizer: Any
     augment: Any
+    loss: Any
     precision: Any
     threads: int
 
@@ -83,7 +85,8 @@ def train_step(graph: Any, method: Method, state: State, batch: Batch) -> tuple[
     def mean_loss(params: Any) -> tuple[jax.Array, Any]:
         params, inputs = optax.tree.cast((params, x), method.precision)
         network = nnx.merge(graph, params, state.other_state, copy=True)
-        losses, logits = losses_and_logits(network, inputs, labels, masks, jax.random.key(batch.seed), training=True)
+        loss = own_loss(network, method.loss) or cross_entropy
+        losses, logits = loss(network, inputs, labels, masks, jax.random.key(batch.seed))
         return losses @ (weights * batch.is_real) / count, (logits, nnx.state(network, nnx.Not(nnx.Param)))
 
     mean_loss = cpu.accelerated(mean_loss, method.threads)
@@ -141,9 +144,8 @@ def train(
     precision = jnp.bfloat16 if getattr(network, "mixed_precision", False) and _has_bfloat16() else None
     in_a_call = 1 if cpu.is_slow_in_a_loop(trace_outputs(network, examples.images, threads)) else BATCHES_IN_A_CALL
     network.train()
-    take_steps = compiled(
-        train_steps, network, Method(recipe.optimizer, recipe.augment, precision, threads), donated=(0,)
-    )
+    method = Method(recipe.optimizer, recipe.augment, recipe.loss, precision, threads)
+    take_steps = compiled(train_steps, network, method, donated=(0,))
     network.eval()
     params, other_state = nnx.state(network, nnx.Param, ...)
     state = _copy(State(params, other_state, compiled(_optimizer_state, network, recipe.optimizer)(params)))
@@ -161,7 +163,7 @@ def train(
             loss, accuracy = np.sum(jax.device_get(totals), axis=0).tolist()
         scores = {"loss": loss / len(training_rows), "accuracy": accuracy / len(training_rows)}
         nnx.update(network, state.params, state.other_state)
-        scores |= _validate(network, examples.take(validation_rows), threads) if len(validation_rows) else {}
+        scores |= _validate(network, examples.take(validation_rows), method) if len(validation_rows) else {}
         check_finite(list(scores.values()), epoch, recipe)
         history.append({"epoch": epoch, **scores, "seconds": time.perf_counter() - started})
         if verbose:
@@ -178,11 +180,11 @@ def train(
     return pd.DataFrame(history), (best_epoch or epoch) * steps_in_an_epoch
 
 
-def _validate(network: nnx.Module, examples: Examples, threads: int) -> dict[str, float]:
+def _validate(network: nnx.Module, examples: Examples, method: Method) -> dict[str, float]:
     images, labels, masks, weights = examples
-    logits = outputs(network, images, threads)
-    if hasattr(network, "losses"):
-        losses = own_losses(network, images, labels, masks, threads)
+    logits = outputs(network, images, method.threads)
+    if loss := own_loss(network, method.loss):
+        losses = losses_of(loss, network, method.threads, images, labels, masks)
     else:
         with np.errstate(invalid="ignore"):  # a diverged fit gets its own error
             losses = -log_softmax(logits, axis=1)[np.arange(len(labels)), labels]

@@ -1,7 +1,7 @@
 # ---
 # jupyter:
 #   jupytext:
-#     cell_metadata_filter: tags,-all
+#     cell_metadata_filter: tags,jupyter,-all
 #     notebook_metadata_filter: -jupytext.text_representation.jupytext_version
 #     text_representation:
 #       extension: .py
@@ -18,36 +18,25 @@
 #
 # <!-- colab 01_data -->
 #
-# Papers that classify brain tumours from magnetic resonance imaging (MRI) often report about 98 % accuracy. Each
-# *trains* a *model*, a rule learnt from labelled pictures, and *tests* it on other pictures. Before we rebuild any of
-# them, we look at the pictures they learn from, and try a method so simple that it ought to fail.
+# Papers that classify brain tumours from magnetic resonance imaging ([MRI](../docs/glossary.md#mri)) often report about
+# 98 % [accuracy](../docs/glossary.md#accuracy). Before we rebuild any of them, we look at the pictures that they learn
+# from. Then we try a method so simple that it ought to fail.
 #
 # **By the end you can**
 #
-# - describe the three tumours, and point to each in a slice;
-# - explain each preprocessing step between a scanner's file and a model's input;
-# - split data by patient, and show by experiment why splitting by slice misleads.
+# - say what an MRI picture shows, and where each of the three tumours grows;
+# - explain each step between a scanner's file and a model's input;
+# - split data by patient, and show by experiment why splitting by [slice](../docs/glossary.md#slice) misleads.
 #
-# **You need** NumPy, and no knowledge of MRI. **Run time:** about a minute on two CPU cores, plus a download of
-# 880 MB the first time you use real scans.
-#
-# This course is teaching material. It is no medical device, and nothing in it may guide anyone's care.
-
-# %% [markdown]
-# The *profile* decides the data and the amount of work. `"demo"` uses computer-drawn heads, called phantoms, and
-# needs no download. `"class"` uses every real slice. `"paper"` does too, and trains at the papers' full sizes.
-#
-# Every notebook starts with these two cells. In Colab, Google's notebook service, they install the course's library,
-# `btlib`, from the address in `source`, or from a zip of the course or a wheel (a `.whl` file) that you have uploaded.
-# If your lecturer gave you a `pack`, paste its address: it holds the scans and the finished training. `drive` keeps
-# your downloads and finished work on Google Drive, since Colab forgets its files.
+# **You need** [notebook 0](00_start_here.ipynb), and no knowledge of medicine. **Run time:** to be measured
 
 # %% tags=["parameters"]
 profile = "demo"  # @param ["demo", "class", "paper"]
 pack = ""  # @param {type:"string"}
 drive = False  # @param {type:"boolean"}
 
-# %% tags=["setup"]
+# %% tags=["setup"] jupyter={"source_hidden": true}
+# @title Set-up: run this cell as it is { display-mode: "form" }
 import subprocess
 import sys
 from importlib.metadata import distributions
@@ -76,10 +65,6 @@ from btlib.course.start import set_up
 
 set_up(pack, drive)
 
-# %% [markdown]
-# `lesson` holds the profile's settings, loads its data, and saves our figures and tables. Under `demo` it follows each
-# table of results with the *committed run*: the same table from real scans, which comes with the course.
-
 # %%
 import matplotlib.pyplot as plt
 import numpy as np
@@ -87,19 +72,47 @@ import pandas as pd
 
 import btlib
 from btlib import plots
-from btlib.course.exercises import check
+from btlib.course import drawings
+from btlib.course.exercises import answer_or_solution, check
 from btlib.course.lesson import Lesson
 from btlib.course.widgets import explore
 
 lesson = Lesson("01", profile)
 
 # %% [markdown]
+# ## What MRI measures
+#
+# The body holds many hydrogen nuclei, called protons. The scanner's strong magnet lines them up, and a pulse of radio
+# waves pushes them out of line. As they turn back they give off a signal, whose strength differs from tissue to tissue.
+# A computer makes pictures of that signal. Other pulses give other kinds of picture, so "bright" has no fixed meaning
+# (1). The numbers in brackets refer to the sources at the end. The course uses two kinds of picture (2, 3):
+#
+# | Kind | Dark | Bright | Where we use it |
+# |---|---|---|---|
+# | **T1 with contrast** | air and fluid; the brain is grey | fat, and many tumours | nearly everywhere |
+# | **[FLAIR](../docs/glossary.md#flair)** | plain fluid | swollen or damaged tissue | two tasks of [notebook 2](02_cnn_design.ipynb) |
+#
+# "With contrast" means that a [contrast agent](../docs/glossary.md#contrast-agent), which contains the metal
+# gadolinium, was injected into the blood. In a healthy brain, a barrier keeps the agent inside the blood vessels. Many
+# tumours lack that barrier, so the agent enters them and they turn bright. Doctors say that they *enhance* (2).
+#
 # ## Three tumours
 #
-# The real scans are Jun Cheng's collection on Figshare (doi 10.6084/m9.figshare.1512427, CC BY 4.0), so we call them
-# "Figshare". An MRI scanner images the head as a stack of thin *slices*. Each slice here shows a tumour and comes with
-# a *label* (its *class*, the kind of tumour), an ID for its patient, and a *mask*: an image that is true inside the
-# tumour and false elsewhere.
+# Each kind of tumour grows from a different tissue. That is why each has its usual place in the head.
+
+# %%
+drawings.tumour_sites()
+
+# %% [markdown]
+# | Tumour | Grows from | So it lies | What to look for |
+# |---|---|---|---|
+# | **[Glioma](../docs/glossary.md#glioma)** | glial cells, which support the nerve cells (4) | inside the brain (4, 8) | It may grow into the tissue around it, with no clear edge (5) |
+# | **[Meningioma](../docs/glossary.md#meningioma)** | the meninges, the membranes around the brain (6) | usually next to the skull (8) | It has a sharp edge, and is very bright with contrast (6) |
+# | **[Pituitary](../docs/glossary.md#pituitary) tumour** | the pituitary, a gland that makes hormones (7) | under the brain, behind the eyes (7) | It is always in about the same place |
+#
+# The real scans are Jun Cheng's collection on [Figshare](../docs/glossary.md#figshare), from two hospitals in China
+# (8). Each slice comes with its [label](../docs/glossary.md#label), an ID for its patient, and a
+# [mask](../docs/glossary.md#mask): a picture that is true inside the tumour and false elsewhere.
 
 # %%
 data = lesson.load(size=lesson.settings.viewing_size)
@@ -107,35 +120,27 @@ print(data)
 print("images:", data.images.shape, data.images.dtype)
 
 # %% [markdown]
-# The scans are *contrast-enhanced T1* images. T1 is one of the scanner's settings, in which fat is bright, brain is
-# grey, and fluid, bone and air are dark. Before the scan the patient is injected with a contrast agent. Healthy brain
-# keeps the agent inside its blood vessels, while many tumours let it seep out, and so turn bright. Radiologists say
-# that they *enhance*.
-#
-# | Tumour | Grows from | Where to look | Typical appearance |
-# |---|---|---|---|
-# | **Glioma** | the brain's supporting cells | inside the brain | blurred edge; dark, patchy, or a bright ring around a dark core |
-# | **Meningioma** | the membranes that wrap the brain | against the skull, or on the folds between parts of the brain | sharp edge, evenly bright |
-# | **Pituitary tumour** | a hormone gland under the brain | on the midline, behind the eyes | rounded, often bright |
-#
-# Each row below is one class, with the masks drawn as outlines.
+# Each row below is one class, with the masks drawn as outlines. Try to find the signs that the table lists.
 
 # %%
 lesson.figure("classes", plots.gallery(data), data)
 
 # %% [markdown]
-# *Where* a tumour lies says as much as how it looks. Keep that in mind: a model may learn to recognise the part of
-# the head that was imaged, and never look at the tumour at all.
+# *Where* a tumour lies says as much as how it looks. So a model may learn to recognise the part of the head, and never
+# look at the tumour at all.
 #
 # ## Three planes
 #
-# A head can be sliced in three directions, and the collection mixes them without saying which is which.
-#
-# - **Axial** slices are horizontal. You see an oval, sometimes with both eyes.
-# - **Coronal** slices are parallel to the face. You see both halves of the brain, with the neck or jaw below.
-# - **Sagittal** slices show the head in profile.
-#
-# Here are all the slices of one patient. Try to name each plane.
+# A head can be sliced in three directions, called *planes* (9). The collection mixes them, and does not say which is
+# which.
+
+# %%
+drawings.planes()
+
+# %% [markdown]
+# An *axial* slice shows an oval, sometimes with both eyes. A *coronal* slice shows both halves of the brain, with the
+# neck or jaw below. A *sagittal* slice shows the head from the side. Here are all the slices of one patient. Try to
+# name each plane.
 
 # %%
 names, slices_each = np.unique(data.groups, return_counts=True)
@@ -144,7 +149,7 @@ titles = [f"slice {number + 1}" for number in range(len(one_patient))]
 lesson.figure("one_patient", plots.slices(one_patient, titles), data)
 
 # %% [markdown]
-# Neighbouring slices in one plane lie a few millimetres apart, and look almost the same. That observation is the key to
+# Neighbouring slices in one plane lie only a few millimetres apart (8), and look almost the same. That is the key to
 # this whole course.
 #
 # ## How much data is there?
@@ -155,51 +160,43 @@ lesson.figure("one_patient", plots.slices(one_patient, titles), data)
 lesson.table("counts", data.counts(), data)
 
 # %% [markdown]
-# The last column needs a word. Some Figshare IDs differ only in a last letter, such as `MR040240` and `MR040240B`.
-# They are probably one person scanned twice, though the publisher does not say. To be safe, `btlib` joins them into
-# one **group**. `data.groups` names what must never be divided between training and testing, and "patient" means such
-# a group from here on.
+# Some Figshare IDs differ only in a last letter, such as `MR040240` and `MR040240B`. They are probably one person who
+# was scanned twice, though the publisher does not say so. To be safe, `btlib` joins them into one
+# [group](../docs/glossary.md#group). `data.groups` names what must never be divided between training and testing. From
+# here on, "patient" means such a group.
 #
 # How many slices does a patient have, and how large is a tumour? Each curve gives the share of cases at or below a
 # value, so it crosses 0.5 at the median.
 
 # %%
-colours = plots.class_colours(data.classes)
-figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4))
-for name in data.classes:
-    members = data[data.labels == name]
-    left.ecdf(np.unique(members.groups, return_counts=True)[1], color=colours[name], label=plots.literal(name))
-    if members.masks is not None:
-        right.ecdf(100 * members.masks.mean(axis=(1, 2)), color=colours[name])
-left.set(xlabel="slices of one patient", ylabel="share of patients with at most this")
-right.set(xlabel="tumour area (% of the slice)", ylabel="share of slices with at most this")
-left.set_xlim(left=0)
-left.legend()
-if data.masks is None:
-    right.text(0.5, 0.5, "These data have no masks.", ha="center")
-lesson.figure("sizes", figure, data)
+lesson.figure("sizes", plots.sizes(data), data)
+
 
 # %% [markdown]
-# Every phantom patient has the same number of slices, so those curves coincide; real patients vary a lot. In both, the
-# tumour is a small part of the picture. Nearly all the pixels that a model sees describe something else: this person's
-# skull, this person's posture, this day's scanner settings.
+# Real patients have very different numbers of slices. ([Phantom](../docs/glossary.md#phantom) patients all have the
+# same number, so their curves lie on top of each other.) The tumour is a small part of the picture. Nearly all the
+# pixels describe something else: this person's skull, this person's position, and the scanner's settings on that day.
 #
-# ## Intensities and preprocessing
+# ## From a file to a model's input
 #
-# MRI brightness has no unit. The same tissue may be stored as 200 in one file and as 5,000 in the next, so a raw
-# value means nothing by itself. `btlib.load` therefore does three things to every slice:
+# MRI brightness has no unit. The same tissue may be stored as 200 in one file and as 5,000 in the next, so a raw value
+# means nothing by itself. `btlib.load` therefore does three things to every slice:
 #
-# 1. It pads the slice to a square if need be, since stretching would change the tumour's shape.
+# 1. It adds a dark border to make the slice square, if need be. Stretching would change the tumour's shape.
 # 2. It shrinks the slice to the size you ask for, by averaging pixels.
 # 3. It rescales the values, so that the darkest is 0 and the brightest 255.
 #
-# Our models then *standardise* each slice: they subtract its mean and divide by its standard deviation. To see what
-# that achieves, we fake a second scanner, which multiplies every value and adds an offset.
+# Our models then [standardise](../docs/glossary.md#standardise) each slice $x$, with its own mean $\mu$ and standard
+# deviation $\sigma$:
+#
+# $$x' = \frac{x - \mu}{\sigma}$$
+#
+# To see what that achieves, we imitate a second scanner, which multiplies every value and adds a constant.
 
 
 # %%
 def standardise(image):
-    return (image - image.mean()) / image.std()
+    return (image - image.mean()) / max(image.std(), 1e-6)  # a blank slice must not divide by 0
 
 
 image = one_patient.images[0].astype(float)
@@ -214,14 +211,14 @@ for (name, pixels), style in zip(scanners.items(), ["-", "--"], strict=True):
     before.hist(pixels.ravel(), 32, histtype="step", log=True, linewidth=2, linestyle=style, label=name)
     after.hist(standardise(pixels).ravel(), 32, histtype="step", log=True, linewidth=2, linestyle=style)
 before.set(xlabel="stored value", ylabel="pixels", title="Before")
-after.set(xlabel="standardised value", ylabel="pixels", title="After: the two coincide")
+after.set(xlabel="standardised value", ylabel="pixels", title="After: the two are equal")
 before.legend()
 lesson.figure("intensities", figure, data)
 
 # %% [markdown]
-# Each of these steps uses one slice alone. None can carry information from test slices into training, so it is safe
-# to apply them before splitting. A step that *learns* from many slices, such as subtracting the mean image of the
-# data set, would have to learn from the training slices only.
+# Each of these steps uses one slice alone. None can carry information from test slices into training, so it is safe to
+# apply them before splitting. A step that *learns* from many slices, such as subtracting the mean image of the data
+# set, would have to learn from the training slices only.
 #
 # Shrinking trades detail for speed. Here is one slice at four sizes.
 
@@ -237,24 +234,34 @@ lesson.figure("resolutions", figure, data)
 # %% [markdown]
 # ## A classifier that knows no medicine
 #
-# At 32 pixels a doctor would have little to go on. Let us try anyway. The *nearest neighbour* rule stores every
-# training slice as a standardised thumbnail of that size. Given a new one, it finds the stored thumbnail whose pixels
-# differ least, and copies its label. That is all: it has no idea what a tumour is. A *pipeline*, from the scikit-learn
-# library, runs the two steps as one model.
+# At 32 pixels a doctor could see very little. Let us try anyway. The
+# [nearest neighbour](../docs/glossary.md#nearest-neighbour) rule stores every training slice as a standardised
+# *thumbnail*, a small copy. Given a new thumbnail $x$, it finds the stored one $x_n$ with the smallest squared
+# distance, and copies its label:
+#
+# $$n^* = \arg\min_n \sum_{\text{pixels } i} (x_i - x_{n,i})^2$$
+#
+# It has no idea what a tumour is. A [pipeline](../docs/glossary.md#pipeline), from the scikit-learn library, runs the
+# two steps as one model.
 
 # %%
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
-from btlib.features import Thumbnails
 
-neighbour = make_pipeline(Thumbnails(size=32), KNeighborsClassifier(n_neighbors=1))
+def thumbnails(images):
+    return np.array([standardise(resize(image, 32)).ravel() for image in images])
+
+
+neighbour = make_pipeline(FunctionTransformer(thumbnails), KNeighborsClassifier(n_neighbors=1))
 
 # %% [markdown]
-# We score it as most papers do, by five-fold *cross-validation*: shuffle the slices, deal them into five parts called
-# *folds*, and test on each fold after training on the other four. "Stratified" means that every fold gets the same mix
-# of classes, and `random_state` is a *seed*, which makes the shuffle repeatable. *Accuracy* is the share of slices
-# labelled correctly; the score to beat is that of always answering the largest class.
+# We score it as most papers do, by [cross-validation](../docs/glossary.md#cross-validation). Shuffle the slices and
+# divide them into five parts, called [folds](../docs/glossary.md#fold). Then test on each fold after training on the
+# other four. "Stratified" means that every fold gets the same mix of classes. `random_state` is a
+# [seed](../docs/glossary.md#seed), which makes the shuffle repeatable. The score to beat is that of always answering
+# the largest class.
 
 # %%
 from sklearn.model_selection import StratifiedKFold
@@ -266,14 +273,13 @@ print(f"Always the largest class: {largest_class:.1%}")
 print(f"Nearest thumbnail:        {by_slice.accuracy:.1%}")
 
 # %% [markdown]
-# That rivals the published scores, from a method that cannot see the tumour properly. A result this good calls for
-# suspicion. Which stored slices is it copying from?
+# That is close to the published scores, from a method that can hardly see the tumour. A result this good should make us
+# suspicious. Which stored slices does it copy from?
 
 # %%
 train, test = next(slice_folds.split(data.images, data.labels))
-thumbnails = Thumbnails(size=32).transform(data.images)
-finder = KNeighborsClassifier(n_neighbors=1).fit(thumbnails[train], data.labels[train])
-nearest = train[finder.kneighbors(thumbnails[test], return_distance=False)[:, 0]]
+finder = KNeighborsClassifier(n_neighbors=1).fit(thumbnails(data.images[train]), data.labels[train])
+nearest = train[finder.kneighbors(thumbnails(data.images[test]), return_distance=False)[:, 0]]
 same_patient = data.groups[nearest] == data.groups[test]
 print(f"{same_patient.mean():.0%} of test slices are matched to a slice of the same patient.")
 
@@ -287,41 +293,60 @@ pairs = data[np.concatenate([test[shown], nearest[shown]])]
 lesson.figure("neighbours", plots.slices(pairs, titles, outline=False), data)
 
 # %% [markdown]
-# The model recognises the *person*, and a person's slices all carry the same label. No slice was in both the
-# training and the test set, and yet the answers were. Information that reaches a model in the experiment, and would
-# not reach it in real use, is called **leakage**. A hospital needs answers for patients whom the model has never seen.
+# The model recognises the *person*, and a person's slices all have the same label. No slice was in both the training
+# set and the test set, but the answers were. This is [leakage](../docs/glossary.md#leakage): information that reaches a
+# model in the experiment, and would not reach it in real use.
+#
+# We can measure it. Let $T$ be the test slices, $g_i$ the patient of slice $i$, and $G$ the patients in training. The
+# [leak](../docs/glossary.md#leak) is
+#
+# $$\text{leak} = \frac{\text{number of slices } i \text{ in } T \text{ with } g_i \text{ in } G}{\text{number of slices in } T}$$
 #
 # ## The repair: split by patient
-#
-# Deal out whole patients instead of slices. scikit-learn has a splitter for that. `folds` hands it the groups, and
-# returns a (train, test) pair of slice numbers for each fold.
 
 # %%
-from sklearn.model_selection import StratifiedGroupKFold
+drawings.splits()
 
-from btlib.evaluation import folds
-
-for splitter in [slice_folds, StratifiedGroupKFold(n_splits=5)]:
-    train, test = folds(data, splitter)[0]
-    shared = np.intersect1d(data.groups[train], data.groups[test])
-    print(f"{type(splitter).__name__}: {len(shared)} patients on both sides of the first fold")
 
 # %% [markdown]
-# This split is what `btlib.evaluate` uses unless told otherwise. Whatever the split, it also measures the **leak**:
-# the share of tested slices whose patient the model had already trained on.
+# **Build it.** Write a split whose leak is 0. `groups` holds each slice's patient. Return a fold number for each slice,
+# from 0 to `n_folds - 1`. All the slices of one patient must get the same number, and every number must be used.
+
+
+# %% tags=["exercise"]
+def split_by_group(groups, n_folds):
+    return ...
+
+
+split_by_group = answer_or_solution(split_by_group)
+
+# %% [markdown]
+# `PredefinedSplit` turns your numbers into five pairs of training and test slices. Whatever the split, `btlib.evaluate`
+# measures its leak.
+
+# %%
+from sklearn.model_selection import PredefinedSplit
+
+my_folds = PredefinedSplit(split_by_group(data.groups, 5))
+print(btlib.evaluate(neighbour, data, split=slice_folds))
+print(btlib.evaluate(neighbour, data, split=my_folds))
+
+# %% [markdown]
+# The leak is gone, and so is a large part of the score. Unless told otherwise, `btlib.evaluate` makes such a split by
+# itself, and also gives every fold about the same mix of classes. We use that one from now on.
 
 # %%
 by_patient = btlib.evaluate(neighbour, data)
 print(by_patient)
 
+
 # %% [markdown]
-# The *interval* says how much the score depends on which patients happened to be in the collection. It comes from
-# drawing patients at random, with replacement, many times over, and scoring each draw: the middle 95 % of those scores
-# lie inside it. Drawing slices instead would give an interval that is too narrow, for the same reason that splitting by
-# slice gives a score that is too high.
+# The [interval](../docs/glossary.md#interval) says how much the score depends on which patients happened to be in the
+# collection. With other patients like these, the score would probably lie inside it. [Notebook 6](06_comparison.ipynb)
+# shows how it is computed.
 #
-# Browse the slices with the slider. Each has its patient, its true label and the model's answer. Do a patient's slices
-# go wrong together?
+# The next figure shows each slice's patient, its true label and the model's answer. In a running notebook it has a
+# slider. Do a patient's slices go wrong together?
 
 
 # %%
@@ -336,20 +361,23 @@ explore(browse, number=range(0, len(data), 4))
 # %% [markdown]
 # ## The deciding test: labels that mean nothing
 #
-# Perhaps the patient split is just harder in some innocent way? We can settle that. Give every patient the
-# diagnosis of some other patient, drawn at random. The pictures now say nothing about the labels, so a sound
-# experiment must score no better than guessing.
+# Perhaps the split by patient is harder for some harmless reason? An experiment can decide. Give every patient the
+# diagnosis of some other patient, drawn at random. The pictures now say nothing about the labels, so a fair test must
+# score no better than guessing.
 
 # %%
+rng = np.random.default_rng(0)
 diagnoses = pd.Series(data.labels, data.groups).sample(frac=1, random_state=0).groupby(level=0).first()
-swapped = pd.Series(np.random.default_rng(0).permutation(diagnoses.to_numpy()), index=diagnoses.index)
+swapped = pd.Series(rng.permutation(diagnoses.to_numpy()), index=diagnoses.index)
 nonsense = data.relabel(swapped[data.groups])
 
 # %% [markdown]
-# We evaluate the same model on both splits again, and put all four results side by side. Here and later, a red diamond
-# marks a score with a leak, and a blue dot one without.
+# We evaluate the same model on both splits again. `folds(data)` gives the (train, test) pairs that we used above. Here
+# and later, a red diamond marks a score with a leak, and a blue dot marks one without.
 
 # %%
+from btlib.evaluation import folds
+
 results = {
     "true labels, by slice": by_slice,
     "true labels, by patient": by_patient,
@@ -359,8 +387,9 @@ results = {
 lesson.figure("surprise", plots.accuracies(results, baseline=largest_class), data)
 
 # %% [markdown]
-# In the table, `low` and `high` are the ends of the interval. *Balanced accuracy* is the mean of the accuracies
-# within each class, so guessing among three classes earns a third, however unequal they are.
+# In the table, `low` and `high` are the ends of the interval.
+# [Balanced accuracy](../docs/glossary.md#balanced-accuracy) is the mean of the accuracies within each class. Guessing
+# among three classes gives it a value of a third, even if one class is much larger.
 
 # %%
 scores = pd.DataFrame({name: result.summary() for name, result in results.items()}).T
@@ -369,18 +398,18 @@ lesson.record("nearest thumbnail", {"fresh by slice": by_slice, "by patient": by
 
 # %% [markdown]
 # By slice, the model "diagnoses" labels that we made up, almost as well as the true ones. By patient its balanced
-# accuracy falls to about a third, which is guessing. (Scattered guesses can score below the dotted line.) So a high
-# score by slice does not show that a model has learnt anything about tumours.
+# accuracy falls to about a third, which is guessing. (Guessing can score below the dotted line.) So a high score by
+# slice does not show that a model has learnt anything about tumours.
 #
-# With true labels, the patient split stays well above guessing. Thumbnails do hold real information, such as which part
-# of the head was imaged. *That* score is the baseline which a cleverer model has to beat.
+# With true labels, the split by patient stays well above guessing. Thumbnails do hold real information, such as which
+# part of the head they show. *That* score is the [baseline](../docs/glossary.md#baseline) which a cleverer model has to
+# beat.
 #
 # ## The publisher's folds
 #
-# Figshare comes with five official folds, which keep each patient ID whole. They do divide some of the lettered
-# families of IDs, so by our stricter grouping they have a leak. The thumbnails' score hardly moves, though: the leak
-# counts chances to cheat, not points gained. Use `split="official"` to compare with papers that use these folds, and
-# the default for your own conclusions. The phantoms have no such folds.
+# Figshare comes with five official folds, which keep each patient ID whole. They do separate some IDs that differ only
+# in their last letter, so by our stricter rule they have a leak. On the real scans, the score hardly changes. The leak
+# counts chances to cheat, and not points gained. Use `split="official"` to compare with papers that use these folds.
 
 # %%
 if data.folds is None:
@@ -469,11 +498,28 @@ if check(balanced_accuracy):
 # %% [markdown]
 # ## Summary
 #
-# - The data are many slices of few patients, and neighbouring slices are near copies.
-# - Splitting by slice puts the same patients in training and test. A model can then score highly by recognising
-#   people, even on meaningless labels.
-# - Split by patient, resample patients for the interval, and report the leak beside every score.
+# - The data are many slices of few patients, and neighbouring slices are almost copies of each other.
+# - Splitting by slice puts the same patients in training and test. A model can then score highly by recognising people,
+#   even on meaningless labels.
+# - Split by patient, and report the interval and the leak beside every score.
 # - Try a model that is too simple to work before you trust one that is too complex to inspect.
+#
+# ## Sources
+#
+# 1. MSD Manual,
+#    [Magnetic resonance imaging](https://www.msdmanuals.com/en-nz/home/special-subjects/common-imaging-tests/magnetic-resonance-imaging-mri).
+# 2. Radiology.lk, [MRI sequences explained](https://www.radiology.lk/articles/mri-sequences-explained).
+# 3. Neurosurgery Basics,
+#    [Brain MRI: a systematic reading](http://neurosurgerybasics.com/brain/brain-mri-a-systematic-reading/).
+# 4. US National Cancer Institute,
+#    [Glioma](https://ncbi.nlm.nih.gov/books/n/pdqcis/glossary/def-item/glossary_CDR0000045700).
+# 5. CMedEd, [Understanding brain tumors](https://cmeded.com/brain/understanding-brain-tumors).
+# 6. University of California, San Diego, [NeuroWeb on meningiomas](http://spinwarp.ucsd.edu/NeuroWeb/Text/br-366.htm).
+# 7. UCHealth, [Pituitary tumors](https://www.uchealth.org/services/cancer-care/treatment/pituitary-tumors-treatment/).
+# 8. Cheng and co-authors (2015),
+#    [the paper that describes the collection](https://doi.org/10.1371/journal.pone.0140381).
+# 9. BCcampus,
+#    [Body planes and sections](https://pressbooks.bccampus.ca/advancedanatomy1sted/chapter/body-planes-and-sections).
 #
 # ## Further reading
 #

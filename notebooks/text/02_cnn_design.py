@@ -1,7 +1,7 @@
 # ---
 # jupyter:
 #   jupytext:
-#     cell_metadata_filter: tags,-all
+#     cell_metadata_filter: tags,jupyter,-all
 #     notebook_metadata_filter: -jupytext.text_representation.jupytext_version
 #     text_representation:
 #       extension: .py
@@ -18,26 +18,29 @@
 #
 # <!-- colab 02_cnn_design -->
 #
-# Notebook 1 compared whole pictures, pixel by pixel. A *convolutional neural network* (CNN) instead learns small
-# patterns, and looks for them everywhere. It is a stack of *layers*, each working on the output of the last. We build
-# one from the ground up, and then train four from the literature.
+# [Notebook 1](01_data.ipynb) compared whole pictures, pixel by pixel. A convolutional neural
+# [network](../docs/glossary.md#network) ([CNN](../docs/glossary.md#cnn)) instead learns small patterns, and looks for
+# them everywhere. We build one from its smallest part, and then train four from published papers.
 #
 # **By the end you can**
 #
-# - compute a convolution by hand, and predict a layer's output size, parameters and cost;
-# - write a network and a compiled training step in Flax;
-# - read learning curves, confusion matrices, ROC curves and feature maps;
-# - measure how much each network loses on unseen patients.
+# - write a [convolution](../docs/glossary.md#convolution), and learn its [kernel](../docs/glossary.md#kernel) from
+#   examples;
+# - predict a layer's output size, [parameters](../docs/glossary.md#parameter) and cost;
+# - read learning curves, confusion matrices, [ROC curves](../docs/glossary.md#roc-curve) and
+#   [feature maps](../docs/glossary.md#feature-map);
+# - measure how much each network loses on new patients.
 #
-# **You need** notebook 1, and no knowledge of JAX. **Run time** on two CPU cores: one or two minutes under `demo`, and
-# up to 15 minutes under `class`, which also downloads two more data sets. `paper` is made for a GPU.
+# **You need** [notebook 0](00_start_here.ipynb) and [notebook 1](01_data.ipynb). **Run time:** to be measured `class`
+# also downloads two more data sets.
 
 # %% tags=["parameters"]
 profile = "demo"  # @param ["demo", "class", "paper"]
 pack = ""  # @param {type:"string"}
 drive = False  # @param {type:"boolean"}
 
-# %% tags=["setup"]
+# %% tags=["setup"] jupyter={"source_hidden": true}
+# @title Set-up: run this cell as it is { display-mode: "form" }
 import subprocess
 import sys
 from importlib.metadata import distributions
@@ -67,8 +70,6 @@ from btlib.course.start import set_up
 set_up(pack, drive)
 
 # %%
-import time
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -76,42 +77,65 @@ import seaborn as sns
 
 import btlib
 from btlib import plots
-from btlib.course.exercises import check
+from btlib.course import drawings
+from btlib.course.exercises import answer_or_solution, check
 from btlib.course.lesson import Lesson
 from btlib.course.widgets import explore
 
 lesson = Lesson("02", profile)
-settings = lesson.settings
 
 # %% [markdown]
-# ## One convolution, by hand
+# ## One convolution
 #
-# A *kernel* is a small grid of numbers. Lay it over a window of the image, multiply matching cells, and add up the
-# products: that is one output value. Then slide it along by `stride` pixels and repeat. That is a *convolution*.
-
+# A *kernel* $w$ is a small square of numbers. Lay it over a window of the image $x$, multiply matching numbers, and add
+# up the products. That gives one output value. Then move the window by $s$ pixels, the
+# [stride](../docs/glossary.md#stride), and repeat:
+#
+# $$y_{i,j} = \sum_a \sum_b w_{a,b} \; x_{si+a,\; sj+b}$$
+#
+# Here $i, j$ are the row and column of the output, and $a, b$ those of the kernel.
 
 # %%
-def convolve(image, kernel, stride=1):
-    k = len(kernel)
-    corners = range(0, len(image) - k + 1, stride)
-    return np.array([[np.sum(image[r : r + k, c : c + k] * kernel) for c in corners] for r in corners])
+drawings.convolution()
 
 
 # %% [markdown]
-# The kernel below subtracts the left of its window from the right, so it responds to vertical edges. A network follows
-# each convolution with an *activation*, usually the *ReLU* (rectified linear unit), which sets negative values to zero.
-# Without one, a stack of convolutions could do no more than a single large one. A *max pool* then cuts the image into
-# 2x2 windows, and keeps the largest value of each.
+# **Build it.** Write the convolution for a square image and a square kernel, both NumPy arrays. Use only windows that
+# lie wholly inside the image. Two loops are fine.
+
+
+# %% tags=["exercise"]
+def convolve(image, kernel, stride):
+    return ...
+
+
+convolve = answer_or_solution(convolve)
+
+# %% [markdown]
+# A network follows each convolution with an [activation](../docs/glossary.md#activation), usually the
+# [ReLU](../docs/glossary.md#relu), $\max(y, 0)$. Without one, many convolutions in a row could do no more than a single
+# large one. A [pool](../docs/glossary.md#pool) then halves the width and the height. A *max pool* keeps the largest
+# value of each 2x2 window, and an *average pool* keeps the mean:
+#
+# $$\text{max pool}(y)_{i,j} = \max\,(y_{2i,\,2j},\; y_{2i,\,2j+1},\; y_{2i+1,\,2j},\; y_{2i+1,\,2j+1})$$
+
+# %%
+drawings.pooling()
+
+# %% [markdown]
+# We apply all three to a [slice](../docs/glossary.md#slice). This kernel subtracts the left of its window from the
+# right, so it responds to vertical edges.
 
 # %%
 scans = lesson.load(size=64)
 image = scans.images[0] / 255
-edges = convolve(image, np.array([[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]]))
+edge_kernel = np.array([[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]])
+edges = convolve(image, edge_kernel, 1)
 rectified = np.maximum(edges, 0)
 pooled = rectified.reshape(31, 2, 31, 2).max(axis=(1, 3))
 
 # %% [markdown]
-# Each result is an image too, called a *feature map*. Watch the sizes.
+# Each result is an image too, called a *[feature](../docs/glossary.md#feature) map*. Watch the sizes.
 
 # %%
 figure, axes = plt.subplots(1, 4, figsize=(12, 3.5))
@@ -122,7 +146,8 @@ for ax, (name, picture) in zip(axes, steps.items(), strict=True):
 lesson.figure("convolution", figure, scans)
 
 # %% [markdown]
-# Try other kernels and strides, or add a kernel of your own. Red is positive, and blue negative.
+# Other kernels find other patterns. In a running notebook, you can choose the kernel and the stride. Red is positive,
+# and blue is negative.
 
 # %%
 kernels = {
@@ -146,49 +171,71 @@ def playground(kernel, stride):
 explore(playground, kernel=list(kernels), stride=range(1, 5))
 
 # %% [markdown]
-# ## Four numbers for every layer
+# ## Learning a kernel
 #
-# A real layer has many kernels, called *filters*, and nobody chooses their numbers: they are learnt. Each filter reads
-# all the maps that come in, its *channels*, and writes one. *Padding* adds a border of zeros first. Below, "kernel" is
-# the kernel's side.
-#
-# - **Output side** = (input side + 2 x padding - kernel) // stride + 1.
-# - **Parameters** or *weights*, the numbers to learn = (kernel x kernel x channels + 1) x filters. The 1 is the
-#   filter's *bias*, added to each of its outputs.
-# - **Multiply-adds**, the work for one image = kernel x kernel x channels x filters x output side x output side.
-# - **Receptive field** = the width, in input pixels, that one output value can see. It starts at 1, and each layer adds
-#   (kernel - 1) times the product of all earlier strides. A pool has kernel 2 and stride 2, so pools make it grow
-#   quickly.
-#
-# At the end the maps are *flattened* into one long vector. *Dense* layers, in which every output depends on every
-# input, turn that into one score for each class. A dense layer has (inputs + 1) x outputs parameters.
-#
-# Here is the 12-layer CNN, one of our four, with outputs given as height x width x channels. Check its first row
-# against the formulas: it reads one channel of 128 pixels, with stride 1 and no padding.
-
-# %%
-from btlib.models import build
-
-cnn12 = build("cnn12", size=128, n_classes=3)
-lesson.table("layers", cnn12.table())
-
-# %% [markdown]
-# *Dropout* zeroes a random share of its inputs during training, so that the network cannot lean on any one of them.
-# The diagram is drawn from the same model. The maps get smaller while each value sees more of the head.
-
-# %%
-lesson.figure("diagram", plots.diagram(cnn12))
-
-# %% [markdown]
-# ## Your own network in Flax
-#
-# JAX is NumPy with two additions: it can differentiate a function, and *compile* it into fast machine code. Flax adds
-# layers that hold their own parameters. A network is a class that makes its layers in `__init__` and applies them in
-# `__call__`. `rngs` supplies the random numbers for the starting weights. `Conv(1, 8, (3, 3))` reads 1 channel and has
-# 8 filters, and `Linear` is a dense layer.
+# In a CNN, nobody chooses the kernels. They are learnt by [gradient descent](../docs/glossary.md#gradient-descent). To
+# see that, we hide our edge kernel, and keep only one input and its output. The input is random noise, because noise
+# holds every pattern. The [loss](../docs/glossary.md#loss) is the mean squared difference between our output and the
+# wanted one. `correlate2d` is JAX's name for the convolution above.
 
 # %%
 import jax
+from jax.scipy.signal import correlate2d
+
+noise = np.random.default_rng(0).normal(size=(32, 32))
+wanted = convolve(noise, edge_kernel, 1)
+
+
+def squared_error(kernel):
+    return ((correlate2d(noise, kernel, mode="valid") - wanted) ** 2).mean()
+
+
+# %% [markdown]
+# We start from zeros, and take 40 steps downhill. The hidden kernel comes back.
+
+# %%
+learnt = np.zeros((3, 3))
+for step in range(40):
+    loss, gradient = jax.value_and_grad(squared_error)(learnt)
+    learnt = learnt - 0.1 * gradient
+    if step % 10 == 0:
+        print(f"step {step}: loss {loss:.4f}")
+print(np.round(learnt, 2))
+
+# %% [markdown]
+# ## Four numbers for every layer
+#
+# A real layer has $F$ [filters](../docs/glossary.md#filter). Each filter reads all the $C$ maps that come in, which are
+# called [channels](../docs/glossary.md#channel), and writes one map. It has a $k \times k$ kernel for each channel, and
+# a *bias*, a number that is added to each of its outputs. [Padding](../docs/glossary.md#padding) first adds a border of
+# $p$ zeros around the input. For an input of width $n$ and a stride of $s$:
+#
+# - The **output's width** is $m = \lfloor (n + 2p - k) / s \rfloor + 1$. The brackets mean "round down".
+# - The layer has $(k^2 C + 1)\,F$ **parameters**, or weights.
+# - One image costs it $k^2\,C\,F\,m^2$ **[multiply-adds](../docs/glossary.md#multiply-add)**.
+# - Its **[receptive field](../docs/glossary.md#receptive-field)** $r$ is the width, in pixels of the slice, that one of
+#   its outputs can see.
+#
+# The receptive field starts at 1, and grows with each layer. If $J$ is the product of the strides of all the earlier
+# layers, then
+#
+# $$r_{\text{after}} = r_{\text{before}} + (k - 1)\,J$$
+#
+# A pool has $k = 2$ and $s = 2$, so each pool makes the field grow twice as fast afterwards. In the drawing, read from
+# the bottom up. The red value at the top depends on eight pixels.
+
+# %%
+drawings.receptive_field()
+
+# %% [markdown]
+# ## Your own CNN
+#
+# A CNN is a Flax module, like the network of [notebook 0](00_start_here.ipynb). `Conv(1, 8, (3, 3))` reads 1 channel
+# and has 8 filters. At the end, the maps are *flattened* into one long row. A
+# [dense layer](../docs/glossary.md#dense-layer) turns that row into one [logit](../docs/glossary.md#logit) for each
+# class.
+
+# %%
 from flax import nnx
 
 
@@ -205,263 +252,245 @@ class MyCNN(nnx.Module):
 
 
 # %% [markdown]
-# The class scores are called *logits*; the *softmax* function turns them into probabilities, by dividing `exp(logits)`
-# by its sum. The *loss* measures how wrong they are. Ours is the *cross-entropy*: minus the natural logarithm of the
-# probability given to the true class. A training *step* computes the loss on a small *batch* of slices, finds its
-# *gradient* (how it changes with each parameter), and lets an *optimiser* move the parameters a little way downhill.
-# The *learning rate* says how far.
-#
-# `value_and_grad(f)` makes a new function, which returns both the value of `f` and its gradient. The Optax library
-# supplies losses, and optimisers such as *Adam*, which adapts the size of each parameter's moves.
+# `CNNClassifier` holds the training loop of [notebook 0](00_start_here.ipynb): [batches](../docs/glossary.md#batch),
+# the [softmax](../docs/glossary.md#softmax) and [cross-entropy](../docs/glossary.md#cross-entropy), and
+# [Adam](../docs/glossary.md#adam). It runs for a number of [epochs](../docs/glossary.md#epoch), or passes through all
+# the training slices. It also makes your class a scikit-learn model, which we can test by patient.
 
 # %%
-import optax
-
-
-def train_step(model, optimizer, images, labels):
-    def loss_of(model):
-        return optax.softmax_cross_entropy_with_integer_labels(model(images), labels).mean()
-
-    loss, gradients = nnx.value_and_grad(loss_of)(model)
-    optimizer.update(model, gradients)
-    return loss
-
-
-# %% [markdown]
-# We take one batch, with the classes as numbers. Flax wants the shape (slices, height, width, channels), so this
-# `standardise` also adds a last axis. `wrt=nnx.Param` tells the optimiser to update the parameters.
-
-# %%
-from btlib.training import standardise
-
-small = lesson.load(size=settings.own_network_size)
-batch = small[np.random.default_rng(0).permutation(len(small))[:32]]
-images, labels = standardise(batch.images), np.searchsorted(small.classes, batch.labels)
-model = MyCNN(small.size, len(small.classes), nnx.Rngs(0))
-optimizer = nnx.Optimizer(model, optax.adam(learning_rate=0.001), wrt=nnx.Param)
-
-# %% [markdown]
-# Run as it stands, the step goes through Python one operation at a time. `nnx.jit` records the operations once and
-# compiles them into a single program. JAX returns before its work is done, so to time it we have to wait for the answer.
-
-# %%
-for name, step in {"as written": train_step, "compiled": nnx.jit(train_step)}.items():
-    milliseconds = []
-    for _ in range(20):
-        started = time.perf_counter()
-        loss = jax.block_until_ready(step(model, optimizer, images, labels))
-        milliseconds.append(1000 * (time.perf_counter() - started))
-    print(
-        f"{name}: first step {milliseconds[0]:.0f} ms, later steps {np.median(milliseconds[1:]):.1f} ms, loss {loss:.2f}"
-    )
-
-# %% [markdown]
-# Compiling costs a pause on the first step, and saves time on each later one. (Uncompiled code also starts slowly,
-# because JAX prepares each small operation on first use.) A new batch *shape* means a new compilation, which is why
-# training loops keep it fixed.
-#
-# The loss fell, but only on a batch that the network has now seen 40 times. Real training runs for several *epochs*,
-# or passes over all the training slices. `CNNClassifier` wraps that loop around the same kind of step, and makes your
-# class a scikit-learn model that we can test by patient.
-
-# %%
-mine = btlib.CNNClassifier(MyCNN, epochs=5)
-btlib.evaluate(mine, small)
+mine = btlib.evaluate(btlib.CNNClassifier(MyCNN, epochs=5), lesson.load(lesson.settings.own_network_size))
+mine
 
 # %% [markdown]
 # ## Four published networks
 #
-# The 12-layer CNN comes from a paper whose title and authors we could not establish. It reports on Figshare. Irmak
-# (2021, doi 10.1007/s40998-021-00426-9) designs a network for each of three questions. That paper's own collections are
-# not freely available, so we ask the questions of the nearest public data, two collections known as LGG (for
-# lower-grade glioma) and Sartaj. A glioma's *grade*, here from II to IV, says how aggressive it is.
+# A paper gives its network as a list of layers, and `btlib` lets us write it in the same way. Its `Conv(32, 3)` has 32
+# filters of 3x3. `Conv` and `Dense` end in a ReLU, and work out their input sizes by themselves.
+# [Dropout](../docs/glossary.md#dropout) sets a random share of its inputs to zero during training, so that the network
+# cannot depend on any one of them.
+#
+# The first network is "the 12-layer CNN". We could not find out the title or the authors of its paper.
+
+# %%
+from btlib.models import Conv, Dense, Dropout, Flatten, MaxPool, Network, ResponseNorm
+
+
+def cnn12(size, n_classes, rngs):
+    blocks = [Conv(32, 3), MaxPool()] * 3
+    head = [Flatten(), Dense(128), Dropout(0.5), Dense(64), Dropout(0.5), Dense(n_classes, activation=None)]
+    return Network([*blocks, *head], size, rngs)
+
+
+# %% [markdown]
+# The table gives each output as height x width x channels. Check its first row against the formulas: it reads one
+# channel of 128 pixels, with stride 1 and no padding.
+
+# %%
+layers = cnn12(size=128, n_classes=3, rngs=nnx.Rngs(0))
+lesson.table("layers", layers.table())
+lesson.figure("diagram", plots.diagram(layers))
+
+
+# %% [markdown]
+# The maps get smaller, while each value sees more of the head. Most of the parameters are in the first dense layer.
+#
+# [Irmak (2021)](https://doi.org/10.1007/s40998-021-00426-9) designs three networks, from 2, 6 and 3 of the same
+# *blocks*. A block is a convolution and its pool. The first has large kernels and a stride of 4. Its `ResponseNorm`
+# makes each channel weaker where the neighbouring channels are strong. The networks were made for colour pictures, so
+# we repeat the grey picture in three channels.
+
+
+# %%
+def irmak(size, n_classes, rngs, blocks):
+    layers = [Conv(128, 6, stride=4), ResponseNorm(), MaxPool()]
+    for filters, kernel in [(96, 6), (96, 2), (24, 6), (24, 6), (32, 4)][: blocks - 1]:
+        layers += [Conv(filters, kernel, padding=2), MaxPool()]
+    head = [Flatten(), Dense(512), Dropout(0.3), Dense(n_classes, activation=None)]
+    return Network([*layers, *head], size, rngs, channels=3)
+
+
+lesson.figure("irmak_diagram", plots.diagram(irmak(227, 5, nnx.Rngs(0), blocks=6)))
+
+# %% [markdown]
+# Each of Irmak's networks answers its own question. That paper's scans are not freely available, so we use the most
+# similar [public collections](../docs/data.md), which are called LGG and Sartaj. A
+# [glioma](../docs/glossary.md#glioma)'s *grade*, here from II to IV, says how fast it is likely to grow.
 #
 # | Network | Question | Real data | Missing from it |
 # |---|---|---|---|
-# | `irmak_detect` | Is there a tumour? | LGG: gliomas in FLAIR, a kind of MRI in which tumours and swelling are bright | other tumours, and healthy people |
-# | `irmak_type` | Which kind? | Sartaj: Figshare's three kinds, and no tumour | **metastases** (tumours that spread from elsewhere), and some patient IDs |
-# | `irmak_grade` | How aggressive a glioma? | LGG: grade II against III | **grade IV** |
+# | `irmak_detect` | Is there a tumour? | LGG: gliomas in [FLAIR](../docs/glossary.md#flair) pictures | other tumours, and healthy people |
+# | `irmak_type` | Which kind? | Sartaj: [Figshare](../docs/glossary.md#figshare)'s three kinds, and no tumour | tumours that spread from other organs, and some patient IDs |
+# | `irmak_grade` | Which grade of glioma? | LGG: grade II against III | grade IV |
 # | `cnn12` | Which of three kinds? | Figshare | |
 #
-# The phantoms have all of Irmak's classes and grades. Gliomas of all these grades grow into the brain around them, so
-# grade II does not mean harmless.
+# Next come the training settings. `"sgd"` is plain [gradient](../docs/glossary.md#gradient) descent on batches, in
+# which each step also repeats part of the last one. `l2` pulls every weight slightly towards zero.
+# [Notebook 3](03_grid_search.ipynb) says more about both. `partial` fixes one argument of a function.
 
 # %%
-from btlib.data.tasks import TaskUnavailable
+from functools import partial
 
+sgd = {"optimizer": "sgd", "learning_rate": 0.005, "l2": 0.0001, "epochs": 6}
+nets = {
+    "irmak_detect": btlib.CNNClassifier(partial(irmak, blocks=2), batch_size=32, **sgd),
+    "irmak_type": btlib.CNNClassifier(partial(irmak, blocks=6), batch_size=64, **sgd),
+    "irmak_grade": btlib.CNNClassifier(partial(irmak, blocks=3), batch_size=64, **sgd),
+    "cnn12": btlib.CNNClassifier(cnn12, batch_size=64, epochs=100),
+}
 tasks = {"irmak_detect": "detect", "irmak_type": "type", "irmak_grade": "grade", "cnn12": "figshare"}
-datasets, not_run = {}, {}
-for name, task in tasks.items():
-    try:
-        every = settings.type_every if task == "type" and lesson.on_phantoms else 1
-        datasets[name] = lesson.load(getattr(settings, name)[0], task)[::every]
-    except (OSError, TaskUnavailable) as cause:
-        not_run[name] = f"not run: {cause}"
-        lesson.not_run(name, cause)
-    else:
-        print(f"{name}: {datasets[name]}")
 
 # %% [markdown]
-# Irmak's networks begin with large filters at stride 4, followed by *response normalisation*, which damps each channel
-# where neighbouring channels respond strongly. Later convolutions are padded, so a map can grow. Still, the network
-# with most layers halves its maps so often that small slices run out of pixels:
+# The [profiles](../docs/glossary.md#profile) `demo` and `class` use smaller pictures and shorter training than the
+# papers. The next cell prints what they change. `irmak_type` halves its maps so often that it needs large pictures.
+# Slices that are too small are *upsampled* for it, which adds pixels but no detail. `demo` leaves that network out, so
+# read its rows in the committed tables.
 
 # %%
-from btlib.models import InputTooSmall
-
-lesson.figure("irmak_diagram", plots.diagram(build("irmak_type", size=227, n_classes=5)))
-try:
-    build("irmak_type", size=128, n_classes=5)
-except InputTooSmall as error:
-    print(error)
+experiments = {}
+for name, net in nets.items():
+    with lesson.attempt(name):
+        experiments[name] = lesson.scaled_down(name, net, tasks[name])
 
 # %% [markdown]
-# So smaller slices are *upsampled* for it, which adds pixels and no detail. The lines printed for the data sets
-# give the share of slices affected.
+# ## Three protocols
 #
-# ## Training them
-#
-# Irmak splits the slices 60:20:20 into training, *validation* and test sets, with equal classes in the test set, and
-# also reports five folds. Validation slices are not learnt from; we score them after each epoch to watch progress. The
-# 12-layer paper averages five random 80:20 splits. We call such a plan for training and testing a *protocol*, and run
-# each by slice, as published, and by patient. By patient, the five folds serve as the five 80:20 splits. The smaller
-# profiles skip some of Irmak's five-fold runs.
+# A *[protocol](../docs/glossary.md#protocol)* is a plan for training and testing. Irmak splits the slices 60:20:20 into
+# training, [validation](../docs/glossary.md#validation) and test sets, with classes of equal size in the test set. The
+# network does not learn from the validation slices. We only score them after each epoch, to watch its progress. Irmak
+# also reports five [folds](../docs/glossary.md#fold). The 12-layer paper averages five random 80:20 splits. By patient,
+# our five folds serve as those five splits.
 
 # %%
+from sklearn.base import clone
+
 from btlib.evaluation import folds, holdout
 
 
-def protocols(name, data, split, with_folds):
-    """Each protocol's (train, test) pairs, and the share of its training slices that it keeps for validation."""
-    if name == "cnn12":
-        pairs = [holdout(data, 0.2, split, seed) for seed in range(5)] if split == "slice" else folds(data)
-        return {f"{settings.cnn12_repeats} x 80:20": (pairs[: settings.cnn12_repeats], 0)}
-    three_way = {"60:20:20": ([holdout(data, 0.2, split, balanced=True)], 0.25)}
-    return three_way | ({"five folds": (folds(data, split), 0)} if with_folds else {})
+def three_way(net, data, split):
+    validated = clone(net).set_params(validation_fraction=0.25, validation_split=split)  # a quarter of 80 is 20
+    return btlib.evaluate(validated, data, [holdout(data, 0.2, split, balanced=True)])
 
+
+def five_splits(net, data, split):
+    pairs = [holdout(data, 0.2, split, seed) for seed in range(5)] if split == "slice" else folds(data)
+    return btlib.evaluate(net, data, pairs[: lesson.settings.cnn12_repeats])
+
+
+protocols = {"60:20:20": three_way, "five folds": btlib.evaluate, "80:20": five_splits}
 
 # %% [markdown]
-# Sartaj comes without patient IDs. Most of its pictures are copies of Figshare slices, though, so btlib gives those
-# their patients back. For the rest, it can only keep copies and near copies together. That result is labelled "patients
-# unknown". Its leak is "unknown" too, because a leak of 0 cannot be shown without every patient's ID.
+# We run each protocol by slice, as published, and then by patient. `lesson.record` keeps the scores for the comparison
+# in [notebook 6](06_comparison.ipynb).
 
 # %%
 from btlib.evaluation.splits import describe
 
-results, fair = {}, {}
-for name, data in datasets.items():
-    _, changes, with_folds = getattr(settings, name)
-    print(f"{name}, with these changes to its usual settings: {changes or 'none'}")
-    if profile == "paper":
-        fits = 2 * settings.cnn12_repeats if name == "cnn12" else 2 + 10 * with_folds
-        lesson.estimate(btlib.CNNClassifier(name, **changes), data, fits)
-    for split in ("slice", "patient"):
-        for protocol, (pairs, share) in protocols(name, data, split, with_folds).items():
-            net = btlib.CNNClassifier(name, validation_fraction=share, validation_split=split, **changes)
-            result = btlib.evaluate(net, data, pairs)
-            result.split = describe(data, split)
-            results[name, protocol, result.split] = result
-            if split == "patient":
-                fair.setdefault(name, result)  # the later figures show each network's first protocol
-
-# %% [markdown]
-# Only `paper` matches the papers' image sizes and epochs, and Irmak's claims come from other data. So compare our rows
-# with each other, not with `claimed`, the paper's accuracy. `AUC` is explained below.
-
-# %%
 claims = {"irmak_detect": 0.9933, "irmak_type": 0.9266, "irmak_grade": 0.9814, "cnn12": 0.9868}
-rows = [
-    dict(zip(["network", "protocol", "split"], key, strict=True), **result.summary()) for key, result in results.items()
-]
-table = pd.DataFrame(rows + [{"network": name, "protocol": cause} for name, cause in not_run.items()])
+results, fair = {}, {}
+for name, (net, data, chosen) in experiments.items():
+    for protocol in chosen:
+        by_slice, by_patient = (protocols[protocol](net, data, split) for split in ["slice", "patient"])
+        results[name, protocol, "by slice"] = by_slice
+        results[name, protocol, describe(data, "patient")] = by_patient
+        fair.setdefault(name, by_patient)
+    stages = {"as published": by_slice, "fresh by slice": by_slice, "by patient": by_patient}
+    lesson.record(name, stages, data, tasks[name], claimed=claims[name])
+
+# %% [markdown]
+# Compare our rows with each other, and not with `claimed`, the paper's [accuracy](../docs/glossary.md#accuracy). We
+# train less, and Irmak's claims come from other data. `AUC` is explained below. Some of Sartaj's patients are unknown,
+# so its [leak](../docs/glossary.md#leak) is "unknown" too. There we can only keep known patients and copies of one
+# picture together.
+
+# %%
+datasets = [data for _, data, _ in experiments.values()]
+table = pd.DataFrame({key: result.summary() for key, result in results.items()}).T
+table = table.rename_axis(["network", "protocol", "split"]).reset_index()
 table = table.drop(columns=["patient accuracy", "loss", "fit seconds"]).assign(claimed=table["network"].map(claims))
-lesson.table("scores", table, *datasets.values())
+lesson.table("scores", table, *datasets)
+lesson.figure("scores", plots.accuracies({", ".join(key): result for key, result in results.items()}), *datasets)
 
 # %% [markdown]
-# We draw the same rows, and keep each network's last protocol for the comparison of all methods.
-
-# %%
-lesson.figure(
-    "scores", plots.accuracies({", ".join(key): result for key, result in results.items()}), *datasets.values()
-)
-for name, data in datasets.items():
-    last = {split: result for (network, _, split), result in results.items() if network == name}
-    published = last.pop("by slice")
-    lesson.record(
-        name, {"as published": published, "fresh by slice": published} | last, data, tasks[name], claimed=claims[name]
-    )
-
-# %% [markdown]
-# Look hardest at the grade rows. A grade belongs to a patient, and is decided under a microscope. By slice, the network
-# need only recognise the patient. On the real scans, little or nothing beyond a coin toss remains once patients are
-# kept apart. (Phantom grades are drawn to differ visibly, and `demo` trains `irmak_type` too briefly to learn much.) In
-# LGG, detection gains less from the leak, because there one patient has slices both with and without tumour.
+# Look at the rows for the grade, on real scans. A grade belongs to a patient, and is decided under a microscope. By
+# slice, the network only needs to recognise the patient. By patient, it is about as good as tossing a coin. (The
+# [phantoms](../docs/glossary.md#phantom) have three grades, and are drawn to make them visible.) Detection gains less
+# from the leak, because one patient has slices both with and without tumour.
 #
-# ## What the papers draw
+# ## Reading a result
 #
-# From here on we show the splits that keep groups together. First the *learning curves*: accuracy and loss, epoch by
-# epoch. When training accuracy keeps rising and validation accuracy does not, the network is memorising its training
-# patients: it *overfits*. The 12-layer protocol has no validation set, and draws a line for each of its splits.
+# From here on we show only the splits by patient. *Learning curves* give the accuracy and the loss, epoch by epoch. If
+# the training accuracy keeps rising and the validation accuracy does not, the network
+# [overfits](../docs/glossary.md#overfit): it is memorising its training patients. The 12-layer protocol has no
+# validation set, so it has only training curves, one for each split.
 
 # %%
-lesson.figure("curves", plots.curves(fair), *datasets.values())
+lesson.figure("curves", plots.curves(fair), *datasets)
 
 # %% [markdown]
-# A *confusion matrix* counts each pair of true and predicted class, with the right answers on its diagonal. The shade
-# is a cell's share of its row.
+# A *[confusion matrix](../docs/glossary.md#confusion-matrix)* counts each pair of true and predicted class, with the
+# right answers on its diagonal. The shade is a cell's share of its row.
 
 # %%
-lesson.figure("confusion", plots.confusions(fair, columns=2), *datasets.values())
+lesson.figure("confusion", plots.confusions(fair, columns=2), *datasets)
 
 # %% [markdown]
-# The per-class table takes each class in turn as "positive", and counts its slices that were found (true positives, TP)
-# or missed (false negatives, FN), and the other slices that were mistaken for it (FP) or not (TN). *Sensitivity* is the
-# share of the class that was found, and *specificity* the share of the other slices that were not mistaken for it.
-# *Precision* is how often that answer was right, or NaN if it was never given. *F1* combines precision and sensitivity,
-# as 2 TP / (2 TP + FP + FN).
+# The next table takes each class in turn. Its slices are either found (true positives, TP) or missed (false negatives,
+# FN). The other slices are either mistaken for it (false positives, FP) or not (true negatives, TN).
+#
+# | Score | Formula | In words |
+# |---|---|---|
+# | Sensitivity | TP / (TP + FN) | How much of the class was found? |
+# | Specificity | TN / (TN + FP) | How many other slices were not mistaken for it? |
+# | Precision | TP / (TP + FP) | How often was this answer right? It is empty if the answer was never given |
+# | F1 | 2 TP / (2 TP + FP + FN) | Sensitivity and precision in one number |
 
 # %%
 per_class = pd.concat({name: result.per_class for name, result in fair.items()}, names=["network"])
-lesson.table("per_class", per_class, *datasets.values())
+lesson.table("per_class", per_class, *datasets)
 
 # %% [markdown]
-# We could answer "glioma" at a lower probability, and find more gliomas at the price of more false alarms. The *ROC
-# curve* traces that trade over every threshold, with the share found upwards and the share of false alarms across. The
-# area under it, the *AUC*, is 1 for a perfect ranking and 0.5 for guessing, the dotted line. Tables give its mean over
-# the classes.
+# We could answer "glioma" at a lower probability. We would find more gliomas, and also get more false alarms. The ROC
+# curve shows this exchange for every threshold, with the share found upwards and the share of false alarms across. The
+# area under it, the [AUC](../docs/glossary.md#auc), is 1 for a perfect ranking, and 0.5 for guessing (the dotted line).
 
 # %%
-lesson.figure("roc", plots.rocs(fair), *datasets.values())
+lesson.figure("roc", plots.rocs(fair), *datasets)
 
 # %% [markdown]
 # ## Inside a network
 #
-# We pass one test slice through one network, and show the map that each filter of its first convolution produces. White
-# is a strong response. Set `name` to look inside another.
+# Here are the 32 kernels that the 12-layer CNN has learnt for its first convolution, in the first fold. Red is
+# positive, and blue is negative. A kernel with one red side and one blue side looks for an edge, as ours did. Most are
+# less tidy than that.
 
 # %%
-name = list(fair)[-1]
-data, result = datasets[name], fair[name]
-fitted = result.models[0]
-tested = result.predictions.query("fold == 1")
-sample = data[tested["index"]]
-image = sample.images[0 if sample.masks is None else sample.masks.sum(axis=(1, 2)).argmax()]
-first, second = (plots.feature_maps(fitted, image, convolution) for convolution in (1, 2))
-lesson.figure("first_layer", plots.activations(first, f"{name}: first convolution"), data)
+_, data, _ = experiments["cnn12"]
+fitted = fair["cnn12"].models[0]
+lesson.figure("filters", plots.kernels(fitted.network_.parts[0].kernel[...]), data)
+
+# %% [markdown]
+# We pass one test slice through the network, and show the map that each of those filters writes. White is a strong
+# response.
+
+# %%
+tested = fair["cnn12"].predictions.query("fold == 1")
+slice_ = data.images[tested["index"].iloc[0]]
+first, second = (plots.feature_maps(fitted, slice_, convolution) for convolution in (1, 2))
+lesson.figure("first_layer", plots.activations(first, "first convolution"), data)
 
 # %% [markdown]
 # The head is still visible in those: they mark brightness and edges. The second convolution combines them into coarser
 # maps that are harder to name.
 
 # %%
-lesson.figure("second_layer", plots.activations(second, f"{name}: second convolution"), data)
+lesson.figure("second_layer", plots.activations(second, "second convolution"), data)
 
 # %% [markdown]
 # Papers often show the channel with the strongest response beside the slice.
 
 # %%
 figure, axes = plt.subplots(1, 3, figsize=(11, 4))
-axes[0].imshow(image)
+axes[0].imshow(slice_)
 axes[0].set(title="test slice", xticks=[], yticks=[])
 for ax, maps, layer in zip(axes[1:], [first, second], ["first", "second"], strict=True):
     strongest = maps.max(axis=(1, 2)).argmax()
@@ -470,15 +499,15 @@ for ax, maps, layer in zip(axes[1:], [first, second], ["first", "second"], stric
 lesson.figure("strongest", figure, data)
 
 # %% [markdown]
-# Such a picture proves little. Any filter that likes brightness lights up on a bright tumour, even before training,
-# and a strong response need not affect the answer.
+# Such a picture proves little. Any filter with positive weights responds to a bright tumour, even before training, and
+# a strong response need not affect the answer.
 #
 # Last, some test slices, each with the network's answer and its probability for it. They are drawn at random, not
 # chosen to look good.
 
 # %%
 shown = tested.sample(min(12, len(tested)), random_state=0)
-confidence = result.scores.loc[shown.index].max(axis=1)
+confidence = fair["cnn12"].scores.loc[shown.index].max(axis=1)
 titles = [
     f"{row.predicted} {sure:.0%}\ntrue: {row.label}" for row, sure in zip(shown.itertuples(), confidence, strict=True)
 ]
@@ -511,12 +540,12 @@ def conv_parameters(kernel, channels, filters):
 
 
 if check(conv_parameters):
-    print("Yours:", conv_parameters(3, 1, 32), " The table's first row:", cnn12.table()["parameters"][0])
+    print("Yours:", conv_parameters(3, 1, 32), " The table's first row:", layers.table()["parameters"][0])
 
 
 # %% [markdown]
-# **3.** Write the loss for one slice in NumPy. `logits` has a number for each class, and `label` is the position of the
-# true one.
+# **3.** Write the cross-entropy of [notebook 0](00_start_here.ipynb) for one slice, in NumPy. `logits` has a number for
+# each class, and `label` is the position of the true one.
 
 
 # %% tags=["exercise"]
@@ -547,33 +576,35 @@ if check(cross_entropy):
 #
 # </details>
 #
-# <details><summary>Why is the first compiled step the slowest?</summary>
+# <details><summary>Why did we learn the kernel from noise, and not from a slice?</summary>
 #
-# It records and compiles the operations. Later steps with the same shapes reuse that program.
+# Neighbouring pixels of a slice are nearly equal, so many kernels give nearly the same output. Gradient descent would
+# need many more steps to tell them apart.
 #
 # </details>
 #
 # ### Experiments
 #
-# 1. Add a kernel for diagonal edges to the playground. What must its numbers add up to, and why?
-# 2. Work out the 12-layer CNN's parameter count at 64 pixels on paper, then check with `build(...).table()`. Which
+# 1. Add a kernel for diagonal edges to `kernels`. What must its numbers add up to, and why?
+# 2. Work out the 12-layer CNN's parameter count at 64 pixels on paper, then check with `cnn12(...).table()`. Which
 #    layer changed?
 # 3. Add a third convolution to `MyCNN`, and evaluate it by patient. Mind the dense layer's input size. Does the score
-#    change by more than its interval?
-# 4. `step` is still the compiled step. Call it with `images[:31]` and `labels[:31]`, and time it twice. Explain both
-#    times.
+#    change by more than its [interval](../docs/glossary.md#interval)?
+# 4. Remove the dropout from `cnn12`, and run the cells below it again. Which of its two scores changes more?
 
 # %% [markdown]
 # ## Summary
 #
-# - A convolution applies the same few weights everywhere. Its output size, parameters and cost follow from its settings.
-# - A training step is a loss, a gradient and an update. Compiling it costs time once and saves time on every batch.
-# - The leak is worth most where the label belongs to the patient and is hard to see in the picture.
-# - Without patient IDs, a fair test cannot be built, only approached.
+# - A convolution applies the same few weights everywhere. Its output size, parameters and cost follow from its
+#   settings.
+# - Kernels are learnt by gradient descent, like any other weights.
+# - The leak is worth most where the [label](../docs/glossary.md#label) belongs to the patient and is hard to see in the
+#   picture.
+# - Without patient IDs, we cannot be sure that a test is fair.
 #
 # ## Further reading
 #
-# - Dive into Deep Learning, [Convolutional Neural
-#   Networks](https://d2l.ai/chapter_convolutional-neural-networks/index.html).
+# - Dive into Deep Learning,
+#   [Convolutional Neural Networks](https://d2l.ai/chapter_convolutional-neural-networks/index.html).
 # - Flax's [MNIST tutorial](https://flax.readthedocs.io/en/latest/mnist_tutorial.html), which writes out a whole
 #   training loop.

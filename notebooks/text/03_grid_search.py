@@ -1,7 +1,7 @@
 # ---
 # jupyter:
 #   jupytext:
-#     cell_metadata_filter: tags,-all
+#     cell_metadata_filter: tags,jupyter,-all
 #     notebook_metadata_filter: -jupytext.text_representation.jupytext_version
 #     text_representation:
 #       extension: .py
@@ -18,22 +18,23 @@
 #
 # <!-- colab 03_grid_search -->
 #
-# Training sets a network's weights, but somebody must choose its number of layers, its kernel size and its learning
-# rate. These are *hyperparameters*. Irmak (2021, doi 10.1007/s40998-021-00426-9) chooses them by *grid search*: list
-# some values for each, try every combination, and keep the best.
+# Training sets a [network](../docs/glossary.md#network)'s weights, but somebody must choose its number of layers, its
+# [kernel](../docs/glossary.md#kernel) size and its [learning rate](../docs/glossary.md#learning-rate). These are
+# [hyperparameters](../docs/glossary.md#hyperparameter). [Irmak (2021)](https://doi.org/10.1007/s40998-021-00426-9)
+# chooses them by [grid search](../docs/glossary.md#grid-search): list some values for each, try every combination, and
+# keep the best.
 #
 # **By the end you can**
 #
-# - run a two-stage search that never touches the test patients;
+# - run a search in two stages that never touches the test patients;
 # - read which hyperparameters mattered;
-# - explain why the winner's validation score flatters it;
-# - get a comparable winner for a fraction of the work, by successive halving.
+# - explain why the winner's [validation](../docs/glossary.md#validation) score is too high;
+# - find a good winner for a fraction of the work.
 #
-# **You need** notebooks 1 and 2. **Run time** on two CPU cores: about a minute under `demo`, and up to 15 minutes
-# under `class`. The full grids of `paper` need GPUs or a cluster. Every finished trial is kept on disk, so you can
-# stop a search and resume it.
+# **You need** [notebook 1](01_data.ipynb) and [notebook 2](02_cnn_design.ipynb). **Run time:** to be measured You can
+# stop a search and resume it, since finished work is kept on disk.
 #
-# `task` is `"figshare"`, or one of Irmak's: `"detect"`, `"type"` or `"grade"`.
+# `task` is `"figshare"`, or one of Irmak's questions: `"detect"`, `"type"` or `"grade"`.
 
 # %% tags=["parameters"]
 profile = "demo"  # @param ["demo", "class", "paper"]
@@ -41,7 +42,8 @@ pack = ""  # @param {type:"string"}
 drive = False  # @param {type:"boolean"}
 task = "figshare"  # @param {type:"string"}
 
-# %% tags=["setup"]
+# %% tags=["setup"] jupyter={"source_hidden": true}
+# @title Set-up: run this cell as it is { display-mode: "form" }
 import subprocess
 import sys
 from importlib.metadata import distributions
@@ -74,11 +76,13 @@ set_up(pack, drive)
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import ParameterGrid
 
 import btlib
 from btlib import plots
-from btlib.course.exercises import check
+from btlib.course import drawings
+from btlib.course.exercises import answer_or_solution, check
 from btlib.course.lesson import Lesson
 
 lesson = Lesson("03", profile)
@@ -87,9 +91,13 @@ settings = lesson.settings
 # %% [markdown]
 # ## First, lock the test patients away
 #
-# Choosing is a kind of learning. If test scores help to pick the winner, its test score is no longer a fair one. So we
-# set a fifth of the patients aside before anything else, and hand only the rest, the *development* set, to the search.
-# It cross-validates by patient within that set, and we call the scores it sees *validation* scores.
+# Choosing is a kind of learning. If test scores help to pick the winner, its test score is no longer fair. So we set a
+# fifth of the patients aside before anything else. The search gets only the rest, the *development* set. It uses
+# [cross-validation](../docs/glossary.md#cross-validation) by patient within that set, and we call the scores that it
+# sees validation scores.
+
+# %%
+drawings.locked_search()
 
 # %%
 from btlib.evaluation import holdout
@@ -101,20 +109,46 @@ print(development)
 print(f"Locked away: {len(test)} slices in {len(set(data.groups[test]))} groups.")
 
 # %% [markdown]
+# ## A search is a loop
+#
+# Each hyperparameter is an *axis* of the grid, and each combination of values is a *point*. With $K$
+# [folds](../docs/glossary.md#fold), the search picks the point $h$ whose mean validation
+# [accuracy](../docs/glossary.md#accuracy) is highest:
+#
+# $$h^* = \arg\max_h \; \frac{1}{K} \sum_{k=1}^{K} \text{accuracy}_k(h)$$
+#
+# Here is a whole search, for the [nearest neighbour](../docs/glossary.md#nearest-neighbour) rule of
+# [notebook 1](01_data.ipynb). `clone` makes an untrained copy of a model. A name such as `thumbnails__size` is
+# scikit-learn's way to say "the `size` of the step `thumbnails`".
+
+# %%
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline
+
+from btlib.features import Thumbnails
+
+neighbour = Pipeline([("thumbnails", Thumbnails()), ("vote", KNeighborsClassifier())])
+small_grid = {"thumbnails__size": [4, 16], "vote__n_neighbors": [1, 15]}
+tried = []
+for point in ParameterGrid(small_grid):
+    result = btlib.evaluate(clone(neighbour).set_params(**point), development, n_folds=3)
+    tried.append(point | {"accuracy": result.accuracy})
+pd.DataFrame(tried).round(3)
+
+# %% [markdown]
 # ## Why two stages?
 #
-# Irmak varies five things about the *architecture*, the network's layers, and four about training. Each is an *axis* of
-# the grid, and each combination is a *point*. The paper states the axes and their lengths; the values are
-# reconstructed. Smaller profiles use the subsets shown here, and fewer folds. Each stage below explains its axes.
+# Irmak varies five things about the *architecture*, which is the network's list of layers, and four things about
+# training. The paper states the axes and their lengths, and we have filled in the values. The
+# [profiles](../docs/glossary.md#profile) `demo` and `class` use only some of them. The two stages below explain each
+# axis.
 
 # %%
 from btlib.course.profiles import settings_for
 
 full = settings_for("paper")
-axes = {
-    "full grid": full.architecture_grid | full.training_grid,
-    "this run": settings.architecture_grid | settings.training_grid,
-}
+architecture_grid, training_grid, n_folds = settings.architecture_grid, settings.training_grid, settings.search_folds
+axes = {"full grid": full.architecture_grid | full.training_grid, "this run": architecture_grid | training_grid}
 lesson.table("grids", pd.DataFrame(axes).map(lambda values: ", ".join(map(str, values))))
 
 # %% [markdown]
@@ -127,50 +161,61 @@ print(f"Everything at once: {architectures:,} x {trainings} points x 5 folds = {
 print(f"In two stages: ({architectures:,} + {trainings}) points x 5 folds = {(architectures + trainings) * 5:,} fits")
 
 # %% [markdown]
-# So the paper first searches the architecture with training fixed, and then training with the architecture fixed. That
-# is far cheaper. It also assumes that the best architecture is best under any training settings, which may be untrue:
-# a deep network can lose the first stage only because it learns slowly.
-#
-# The published networks cannot have come straight out of this grid. A point has one filter count and at most four
-# *blocks*, each a convolution, an activation and a max pool. Yet they use 128 filters and then 96, and one has six
-# blocks. Some design by hand must have followed.
+# So the paper first searches the architecture with fixed training settings. Then it searches the training settings with
+# the architecture fixed. That is far cheaper. It also assumes that the best architecture is best under any training
+# settings, which may be untrue. A deep network can lose the first stage only because it learns slowly.
 #
 # ## Stage 1: the architecture
 #
-# `GridNetwork` builds a network from a point. `dense_layers` includes the last one, which gives the class scores. ELU,
-# SELU and leaky ReLU are relatives of the ReLU that let some negative signal through. We train as Irmak does, by
-# *stochastic gradient descent* (SGD), the plainest optimiser, which steps straight down each batch's gradient. Its
-# settings stay fixed until stage 2.
+# This class builds a network from a point. A *block* is a [convolution](../docs/glossary.md#convolution), an
+# [activation](../docs/glossary.md#activation) and a max [pool](../docs/glossary.md#pool). `dense_layers` includes the
+# last layer, which gives the [logits](../docs/glossary.md#logit). The full grid also tries three relatives of the
+# [ReLU](../docs/glossary.md#relu), which let small negative values through. `@dataclass` and `BaseEstimator` let a
+# search set each field by its name, as in `network__blocks`.
 
 # %%
-from btlib.models import GridNetwork
+from dataclasses import dataclass
 
-network = GridNetwork(stride=settings.search_stride)
-net = btlib.CNNClassifier(network, optimizer="sgd", learning_rate=0.005, epochs=10)
-if profile == "paper":
-    lesson.estimate(net, development, fits=5 * (2.25 * architectures + 1.25 * trainings))
+from flax import nnx
+
+from btlib.models import Conv, Dense, Flatten, MaxPool, Network
+
+
+@dataclass
+class Architecture(BaseEstimator):
+    blocks: int = 2
+    dense_layers: int = 2
+    filters: int = 32
+    kernel: int = 3
+    activation: str = "relu"
+    stride: int = 4
+
+    def __call__(self, size, n_classes, rngs):
+        activation = getattr(nnx, self.activation)
+        first = [Conv(self.filters, self.kernel, self.stride, activation=activation), MaxPool()]
+        later = [Conv(self.filters, self.kernel, padding=2, activation=activation), MaxPool()] * (self.blocks - 1)
+        hidden = [Dense(128, activation)] * (self.dense_layers - 1)
+        return Network([*first, *later, Flatten(), *hidden, Dense(n_classes, activation=None)], size, rngs)
+
 
 # %% [markdown]
-# In essence, a grid search is this loop, in which `clone` makes an untrained copy:
+# (The networks of [notebook 2](02_cnn_design.ipynb) are not points of this grid, since one has six blocks. Their author
+# must also have designed by hand.)
 #
-# ```python
-# for point in ParameterGrid(grid):
-#     scores.append(btlib.evaluate(clone(net).set_params(**point), development).accuracy)
-# ```
-#
-# `grid_search` runs it on all your cores, and stores each point's scores, called a *trial*, as soon as it has them. A
-# name such as `network__blocks` is scikit-learn's way of saying "the `blocks` of the `network`".
+# `grid_search` is the loop that we wrote above. It also uses all the cores of your processor, and stores each point's
+# scores as soon as it has them. We call those scores a *trial*. As Irmak does, we train by `"sgd"`, which is plain
+# [gradient descent](../docs/glossary.md#gradient-descent) on [batches](../docs/glossary.md#batch).
 
 # %%
-from btlib.search import grid_search, halving_search
+from btlib.search import grid_search
 
-n_folds = settings.search_folds
-stage_1 = grid_search(net, settings.architecture_grid, development, n_folds=n_folds)
+net = btlib.CNNClassifier(Architecture(stride=settings.search_stride), optimizer="sgd", learning_rate=0.005, epochs=10)
+stage_1 = grid_search(net, architecture_grid, development, n_folds=n_folds)
 stage_1
 
 # %% [markdown]
-# Here are the leaders. The *standard error* is how much a score would typically move if we had drawn other patients.
-# Compare it with the gaps between the rows.
+# Here are the leaders. The *[standard error](../docs/glossary.md#standard-error)* is how much a score would typically
+# move if we had drawn other patients. Compare it with the gaps between the rows.
 
 
 # %%
@@ -183,9 +228,9 @@ lesson.table("architecture_trials", stage_1.trials, data, show=False)
 lesson.table("architecture_leaders", leaders(stage_1, shape_axes), data)
 
 # %% [markdown]
-# Gaps within a standard error may well be noise. Averages are steadier. A *heat map* shows two axes at once, averaged
-# over the others, and reveals whether the best value of one depends on the other. (Under `demo` some axes have a single
-# value.)
+# A gap that is smaller than the standard error may well be luck. Averages over many trials are steadier. Each square
+# below shows two axes at once, averaged over the others. It shows whether the best value of one axis depends on the
+# other. An axis with a single value gives a single row or column.
 
 # %%
 pairs = [("blocks", "kernel"), ("blocks", "dense_layers"), ("filters", "activation")]
@@ -202,24 +247,26 @@ lesson.figure("architecture_effects", plots.effects(stage_1.trials, shape_axes),
 # %% [markdown]
 # ## Stage 2: the training settings
 #
-# *Momentum* keeps a share of the last update, like a ball rolling downhill, so that a steady gradient moves the weights
-# further. *L2* pulls every weight slightly towards zero, to discourage overfitting. A smaller batch means more updates
-# in each epoch.
+# Each step now uses the [gradient](../docs/glossary.md#gradient) $g$ in this way:
 #
-# A new architecture or batch size has to be compiled. Learning rate, momentum and L2 are only numbers handed to the
-# compiled program, so points that differ in nothing else share one compilation.
+# $$v \leftarrow \beta v + (g + \lambda w) \qquad\qquad w \leftarrow w - \eta\, v$$
+#
+# The `momentum` $\beta$ keeps a share of the last step $v$, as a ball keeps rolling downhill. `l2` is $\lambda$, which
+# pulls every weight $w$ slightly towards zero, so that the network [overfits](../docs/glossary.md#overfit) less. $\eta$
+# is the learning rate. A smaller batch means more steps in each [epoch](../docs/glossary.md#epoch).
 
 # %%
-stage_2 = grid_search(stage_1.best_model, settings.training_grid, development, n_folds=n_folds)
+stage_2 = grid_search(stage_1.best_model, training_grid, development, n_folds=n_folds)
 training_axes = ["learning_rate", "momentum", "l2", "batch_size"]
 lesson.table("training_trials", stage_2.trials, data, show=False)
 lesson.table("training_leaders", leaders(stage_2, training_axes), data)
 
 # %% [markdown]
-# Stage 2's best score can fall short of stage 1's, whose training settings are not a point of this grid.
+# Stage 2's best score can be lower than stage 1's, because the training settings of stage 1 are not a point of this
+# grid.
 #
-# Three of these axes pull the same lever. The distance travelled in an epoch grows roughly as
-# `learning_rate / (1 - momentum) / batch_size`, so more of one can make up for less of another.
+# Three of these axes have a similar effect. The distance that the weights move in an epoch grows roughly as
+# `learning_rate / (1 - momentum) / batch_size`. So a change in one of them can make up for a change in another.
 
 # %%
 pairs = [("learning_rate", "momentum"), ("learning_rate", "batch_size"), ("learning_rate", "l2")]
@@ -227,8 +274,9 @@ lesson.figure("training_heat_maps", plots.heat_maps(stage_2.trials, pairs), data
 lesson.figure("training_effects", plots.effects(stage_2.trials, training_axes), data)
 
 # %% [markdown]
-# Wider grids contain points that cannot work. A kernel may be larger than what is left of the image, or a learning rate
-# so high that the loss runs off to infinity, which is called *diverging*. A long search must note these and carry on.
+# Wider grids contain points that cannot work. A kernel may be larger than the image. A learning rate may be so high
+# that the [loss](../docs/glossary.md#loss) grows to infinity, which is called *diverging*. A long search must note
+# these points and go on.
 
 # %%
 troubled = [{}, {"network__kernel": [data.size + 1]}, {"learning_rate": [1e38]}]
@@ -246,15 +294,17 @@ final = btlib.evaluate(stage_2.best_model, data, split=[(train, test)])
 print(f"Best validation score: {stage_2.best['accuracy']:.1%}")
 print(final)
 
+
 # %% [markdown]
 # ## The winner's curse
 #
-# Every validation score is a point's true merit plus luck. The highest of many tends to have had good luck, and luck
-# does not carry over to new patients. This is the *winner's curse*: on average, the best validation score is too high.
+# Every validation score is a point's true quality plus luck. The highest of many scores has usually had good luck, and
+# luck does not repeat on new patients. This is the *winner's curse*: on average, the best validation score is too high.
 #
-# One test score cannot show that reliably. Its interval is wide, and the final network had more patients to learn from,
-# so it may well beat the validation score. But the trials hold a cleaner view. Pick the winner on one fold alone, and
-# see how far it leads the average point there. Then see how much of its lead is left on the other folds.
+# One test score cannot show that reliably. Its [interval](../docs/glossary.md#interval) is wide, and the final network
+# had more patients to learn from, so it may well beat the validation score. But the trials give a clearer view. Pick
+# the winner on one fold alone, and see how far it leads the average point there. Then see how much of its lead is left
+# on the other folds.
 
 
 # %%
@@ -268,9 +318,8 @@ def leads(search):
 
 
 # %% [markdown]
-# The table is in percentage points. The first column can never be below the second, and the difference is the luck,
-# which vanishes if one point wins on every fold. The second is what the choice was really worth, and it can even be
-# negative.
+# The table is in percentage points. The difference between its two columns is the luck. It is zero only if one point
+# wins on every fold. The second column is what the choice was really worth, and it can even be negative.
 
 # %%
 curse = pd.DataFrame({"architecture": leads(stage_1), "training": leads(stage_2)}).T
@@ -279,11 +328,12 @@ lesson.table("winners_curse", curse.rename_axis("the winner's lead"), data)
 # %% [markdown]
 # ## Would a split by slice choose differently?
 #
-# The paper searches with folds drawn by slice. That raises every score, but a search only needs the *order* to be
-# right. Does the leak change the order? It might, since it rewards networks that are good at memorising patients.
+# The paper searches with folds drawn by [slice](../docs/glossary.md#slice). That raises every score, but a search only
+# needs the *order* to be right. Does the [leak](../docs/glossary.md#leak) change the order? It might, since it rewards
+# networks that are good at memorising patients.
 
 # %%
-leaky = grid_search(net, settings.architecture_grid, development, split="slice", n_folds=n_folds)
+leaky = grid_search(net, architecture_grid, development, split="slice", n_folds=n_folds)
 both = 100 * pd.DataFrame({"by patient": stage_1.trials["accuracy"], "by slice": leaky.trials["accuracy"]})
 print("By patient:", stage_1.best_params)
 print("By slice:  ", leaky.best_params)
@@ -297,79 +347,95 @@ from btlib.evaluation.result import describe_leak
 
 figure, ax = plt.subplots(figsize=(8, 5.5))
 ax.scatter(both["by patient"], both["by slice"], color="0.6", label="architectures")
-ax.scatter(
-    *both.loc[stage_1.best.name], s=220, facecolor="none", edgecolor="C0", linewidth=2.5, label="winner by patient"
-)
-ax.scatter(*both.loc[leaky.best.name], s=90, marker="D", color="C1", label="winner by slice")
-ax.set(
-    xlabel="validation accuracy by patient (%)",
-    ylabel=f"validation accuracy by slice (%), leak {describe_leak(*leaky.best[['leak', 'leak found']])}",
-)
+ax.plot(*both.loc[stage_1.best.name], "C0o", markersize=16, fillstyle="none", label="winner by patient")
+ax.plot(*both.loc[leaky.best.name], "C1D", markersize=9, label="winner by slice")
+ax.set_xlabel("validation accuracy by patient (%)")
+ax.set_ylabel(f"by slice (%), leak {describe_leak(*leaky.best[['leak', 'leak found']])}")
 figure.legend(loc="outside upper center", ncols=3)
 lesson.figure("slice_against_patient", figure, data)
 
+
 # %% [markdown]
-# ## Successive halving: give up on losers early
+# ## Successive halving: stop training the losers early
 #
-# An exhaustive search trains hopeless points for as long as promising ones. *Successive halving* trains every point
-# briefly, keeps the best few, trains those afresh for longer, and so on. Despite the name, we keep a quarter each round. We
-# run it on the same two grids.
+# The search above is *exhaustive*: it trains bad points for as long as good ones. *Successive halving* trains every
+# point briefly, and keeps the best few. It trains those again for longer, and so on. Despite the name, we keep a
+# quarter in each round.
+#
+# **Build it.** Choose the points that go on. Return the positions of the best scores in the array `accuracies`. Keep
+# the share `keep` of them, rounded up.
+
+
+# %% tags=["exercise"]
+def survivors(accuracies, keep):
+    return ...
+
+
+survivors = answer_or_solution(survivors)
+
+
+# %% [markdown]
+# Each round is a small grid search, over the points that are left.
+
 
 # %%
-options = {"epochs": [1, 3, net.epochs], "keep": 0.25, "n_folds": n_folds}
-halved = {
-    "architecture": (halving_search(net, settings.architecture_grid, development, **options), stage_1),
-    "training": (halving_search(stage_1.best_model, settings.training_grid, development, **options), stage_2),
-}
+def halve(net, points):
+    alive, rounds = np.arange(len(points)), []
+    for epochs in [1, 3, net.epochs]:
+        grid = [{axis: [value] for axis, value in points[number].items()} for number in alive]
+        trials = grid_search(clone(net).set_params(epochs=epochs), grid, development, n_folds=n_folds).trials
+        rounds.append(trials.set_axis(alive).assign(epochs=epochs))
+        alive = alive[survivors(trials["accuracy"].fillna(0).to_numpy(), 0.25)]
+    return pd.concat(rounds)
+
+
+exhaustive = {"architecture": stage_1, "training": stage_2}
+halved = {name: halve(search.model, search.points) for name, search in exhaustive.items()}
 
 # %% [markdown]
 # Each line follows one point for as long as it survives.
 
 # %%
 figure, axes = plt.subplots(1, 2, figsize=(11, 4.5), sharey=True)
-for ax, (name, (quick, exhaustive)) in zip(axes, halved.items(), strict=True):
-    ax.plot(100 * quick.trials.pivot(columns="epochs", values="accuracy").T, "C0o-", linewidth=1, alpha=0.5)
-    line = ax.axhline(100 * exhaustive.best["accuracy"], color="C1", linestyle="--", label="exhaustive winner")
-    ax.set(title=name, xlabel="epochs", ylabel="validation accuracy (%)", xticks=options["epochs"])
+for ax, (name, trials) in zip(axes, halved.items(), strict=True):
+    ax.plot(100 * trials.pivot(columns="epochs", values="accuracy").T, "C0o-", linewidth=1, alpha=0.5)
+    line = ax.axhline(100 * exhaustive[name].best["accuracy"], color="C1", linestyle="--", label="exhaustive winner")
+    ax.set(title=name, xlabel="epochs", ylabel="validation accuracy (%)", xticks=trials["epochs"].unique())
 axes[0].legend(handles=[line], loc="lower right")
 lesson.figure("halving", figure, data)
 
+
 # %% [markdown]
-# We count work in epochs of training. Halving has succeeded if its winner comes within one standard error of the
-# exhaustive winner, for at most a quarter of the work. A very small grid cannot save that much, since the last round
-# always trains at least one point in full.
+# We count work in epochs of training. The table shows how much work halving needed, and how far its winner is behind
+# the exhaustive winner. Less than one standard error is a small loss. A very small grid saves less, because the last
+# round always trains at least one point in full.
 
 
 # %%
-def compare(quick, exhaustive):
-    shortfall = exhaustive.best["accuracy"] - quick.best["accuracy"]
+def saving(trials, search):
+    best = trials.loc[trials["epochs"] == net.epochs, "accuracy"].max()
     return {
-        "exhaustive": exhaustive.best["accuracy"],
-        "halving": quick.best["accuracy"],
-        "standard errors behind": shortfall / exhaustive.best["standard error"],
-        "share of the work": quick.trials["epochs"].sum() / (len(exhaustive.trials) * net.epochs),
+        "exhaustive": search.best["accuracy"],
+        "halving": best,
+        "standard errors behind": (search.best["accuracy"] - best) / search.best["standard error"],
+        "share of the work": trials["epochs"].sum() / (len(search.trials) * net.epochs),
     }
 
 
-lesson.table("halving", pd.DataFrame({name: compare(*pair) for name, pair in halved.items()}).T, data)
+lesson.table("halving", pd.DataFrame({name: saving(halved[name], exhaustive[name]) for name in halved}).T, data)
 
 # %% [markdown]
-# Halving has a bias of its own: it favours fast starters, and may drop a slow learner that would have won. It also
-# saves no compilation, which is much of the waiting when networks are as small as these.
+# Halving has a weakness. It prefers networks that learn quickly, and may drop a slow learner that would have won.
 #
-# Here, finally, is the winner's test score beside its validation score, and beside the score that a search by slice
-# would have advertised for its own favourite architecture.
+# Here, finally, is the winner's test score beside its validation score. The first row is the score that a search by
+# slice would have reported.
 
 # %%
+columns = ["accuracy", "standard error", "leak", "leak found"]
 outcome = {
-    "best validation score, by slice (stage 1)": leaky.best[["accuracy", "standard error", "leak", "leak found"]],
-    "best validation score, groups kept apart": stage_2.best[["accuracy", "standard error", "leak", "leak found"]],
-    "its score on the locked patients": {
-        "accuracy": final.accuracy,
-        "standard error": final.standard_error,
-        "leak": final.leak,
-        "leak found": final.leak_found,
-    },
+    "best validation score, by slice (stage 1)": leaky.best[columns],
+    "best validation score, groups kept apart": stage_2.best[columns],
+    "its score on the locked patients": [final.accuracy, final.standard_error, final.leak, final.leak_found],
 }
 lesson.table("outcome", pd.DataFrame(outcome).T.astype(float), data)
 
@@ -387,12 +453,12 @@ def count_fits(axes, n_folds):
 
 
 if check(count_fits):
-    print("Stage 1 of this run:", count_fits(settings.architecture_grid, n_folds), "fits")
+    print("Stage 1 of this run:", count_fits(architecture_grid, n_folds), "fits")
 
 
 # %% [markdown]
-# **2.** Which points might be as good as the winner? `accuracies` is an array. Return the positions
-# of those within `standard_error` of the best.
+# **2.** Which points might be as good as the winner? `accuracies` is an array. Return the positions of those within
+# `standard_error` of the best.
 
 
 # %% tags=["exercise"]
@@ -446,9 +512,9 @@ if check(halving_epochs):
 #
 # 1. Draw eight points at random from `stage_2.trials`, many times over. How far is the best of eight from the best of
 #    all?
-# 2. Is the best learning rate at the edge of the grid? If so, extend `settings.training_grid["learning_rate"]` and run
-#    stage 2 again. Only the new points will be trained.
-# 3. Set `task = "grade"`. Before you run it, predict the scatter of scores by slice against scores by patient.
+# 2. Is the best learning rate at the edge of the grid? If so, extend `training_grid["learning_rate"]` and run stage 2
+#    again. Only the new points will be trained.
+# 3. Set `task = "grade"`. Before you run it, predict the figure of scores by slice against scores by patient.
 # 4. Suppose that the test score disappoints you, so you widen the grid, search again and test again. What has happened
 #    to the test set?
 
@@ -460,13 +526,12 @@ if check(halving_epochs):
 # - The best validation score is partly luck. Report the test score, with its interval.
 # - Successive halving spends epochs where they might matter.
 #
-# The full search outgrows one machine. `docs/search.md` shows how the same calls run on a cluster of machines, through
-# the Dask library.
+# The full search is too large for one machine. The [page on searching](../docs/search.md) shows how to run it on many.
 #
 # ## Further reading
 #
 # - scikit-learn's user guide, [Tuning hyper-parameters](https://scikit-learn.org/stable/modules/grid_search.html), with
 #   random search and halving.
-# - Its example of [nested
-#   cross-validation](https://scikit-learn.org/stable/auto_examples/model_selection/plot_nested_cross_validation_iris.html),
+# - Its example of
+#   [nested cross-validation](https://scikit-learn.org/stable/auto_examples/model_selection/plot_nested_cross_validation_iris.html),
 #   which measures the winner's curse.

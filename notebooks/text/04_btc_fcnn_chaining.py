@@ -1,7 +1,7 @@
 # ---
 # jupyter:
 #   jupytext:
-#     cell_metadata_filter: tags,-all
+#     cell_metadata_filter: tags,jupyter,-all
 #     notebook_metadata_filter: -jupytext.text_representation.jupytext_version
 #     text_representation:
 #       extension: .py
@@ -18,27 +18,31 @@
 #
 # <!-- colab 04_btc_fcnn_chaining -->
 #
-# BTC-fCNN is a small, fast network by Abd El-Wahab, Nasr, Khamis and Ashour (2023, doi 10.1007/s13755-022-00203-w).
-# Their paper reports 93.08 % on Figshare with ordinary cross-validation, and 98.86 % when each fold starts from the
-# weights that the previous fold ended with. We rebuild all of it, and then find out where the extra points come from.
+# BTC-fCNN is a small, fast [network](../docs/glossary.md#network) by
+# [Abd El-Wahab, Nasr, Khamis and Ashour (2023)](https://doi.org/10.1007/s13755-022-00203-w). Their paper reports
+# 93.08 % on [Figshare](../docs/glossary.md#figshare) with ordinary
+# [cross-validation](../docs/glossary.md#cross-validation). It reports 98.86 % when each
+# [fold](../docs/glossary.md#fold) starts from the weights that the previous fold ended with. We rebuild all of it, and
+# then find out where the extra points come from.
 #
 # **By the end you can**
 #
-# - work out what a 1x1 convolution saves;
-# - write the paper's three training protocols as short loops;
+# - work out what a 1x1 [convolution](../docs/glossary.md#convolution) saves;
+# - write the paper's three training [protocols](../docs/glossary.md#protocol) as short loops;
 # - design an experiment that tells learning from remembering;
-# - separate the leak between a patient's slices from the leak through carried weights.
+# - separate the [leak](../docs/glossary.md#leak) between a patient's [slices](../docs/glossary.md#slice) from the leak
+#   through carried weights.
 #
-# **You need** notebooks 1 and 2. **Run time** on two CPU cores:
-# about a minute under `demo`, and up to 15 minutes under `class`. `paper` is made for a GPU. Finished folds are kept
-# on disk, so an interrupted run picks up where it stopped.
+# **You need** [notebook 1](01_data.ipynb) and [notebook 2](02_cnn_design.ipynb). **Run time:** to be measured Finished
+# folds are kept on disk, so an interrupted run goes on where it stopped.
 
 # %% tags=["parameters"]
 profile = "demo"  # @param ["demo", "class", "paper"]
 pack = ""  # @param {type:"string"}
 drive = False  # @param {type:"boolean"}
 
-# %% tags=["setup"]
+# %% tags=["setup"] jupyter={"source_hidden": true}
+# @title Set-up: run this cell as it is { display-mode: "form" }
 import subprocess
 import sys
 from importlib.metadata import distributions
@@ -77,13 +81,15 @@ from sklearn.base import clone
 
 import btlib
 from btlib import plots
-from btlib.course.exercises import check
+from btlib.course import drawings
+from btlib.course.exercises import answer_or_solution, check
 from btlib.course.lesson import Lesson
 from btlib.evaluation import Result, folds
 
 # %% [markdown]
-# The paper trains on slices of 256 pixels. The smaller profiles shrink them, and `demo` uses phantoms, so do not expect
-# the paper's scores. Look at the differences between protocols.
+# The paper trains on slices of 256 pixels. The [profiles](../docs/glossary.md#profile) `demo` and `class` shrink them,
+# and `demo` uses [phantoms](../docs/glossary.md#phantom). So do not expect the paper's scores. Look at the differences
+# between the protocols.
 
 # %%
 lesson = Lesson("04", profile)
@@ -94,10 +100,20 @@ data
 # %% [markdown]
 # ## The network
 #
-# A convolution computes each output value from a `kernel` x `kernel` window of every input channel. We count its cost
-# in multiply-adds, as in notebook 2. A 1x1 convolution has a window of one pixel: all it does is mix channels. It is
-# cheap, and if it mixes 32 channels down to 10, the 3x3 convolution after it has less to read. This is the paper's own
-# example:
+# An ordinary convolution reads a window of pixels in every [channel](../docs/glossary.md#channel). A *1x1 convolution*
+# has a window of one pixel, so it only mixes the channels. At the pixel in row $i$ and column $j$,
+# [filter](../docs/glossary.md#filter) $f$ computes a weighted sum over the channels $c$, plus its bias $b$:
+#
+# $$y_{i,j,f} = b_f + \sum_c w_{c,f} \; x_{i,j,c}$$
+
+# %%
+drawings.one_by_one()
+
+
+# %% [markdown]
+# That is cheap. And if it mixes 32 channels down to 10, the 3x3 convolution after it has less to read. We count the
+# cost in [multiply-adds](../docs/glossary.md#multiply-add), as in [notebook 2](02_cnn_design.ipynb). This is the
+# paper's own example:
 
 
 # %%
@@ -110,10 +126,10 @@ squeezed = multiply_adds(1, 32, 10, side=254) + multiply_adds(3, 10, 32, side=25
 print(f"3x3 alone: {direct:,}.  1x1, then 3x3: {squeezed:,}.  That is {direct / squeezed:.1f} times less.")
 
 # %% [markdown]
-# BTC-fCNN has three blocks of a 3x3 convolution, a 1x1 convolution and an *average pool*, which keeps the mean of each
-# 2x2 window. Another 1x1 lies between blocks. `Conv(32, 3)` has 32 filters of 3x3 and ends in a ReLU; unlike
-# `nnx.Conv`, it works out its input channels itself. The paper's parameter count fixes these layers, though their order
-# is our inference.
+# BTC-fCNN has three blocks of a 3x3 convolution, a 1x1 convolution and an average [pool](../docs/glossary.md#pool).
+# Another 1x1 convolution lies between the blocks. `Conv(32, 3)` has 32 filters of 3x3, and ends in a
+# [ReLU](../docs/glossary.md#relu). The paper's count of [parameters](../docs/glossary.md#parameter) tells us which
+# layers there are. Their order is our best guess.
 
 # %%
 from flax import nnx
@@ -136,13 +152,16 @@ lesson.table("layers", layers)
 print(f"{layers['parameters'].sum():,} parameters, {layers['multiply-adds'].sum():,} multiply-adds an image")
 
 # %% [markdown]
-# The convolutions do nearly all the arithmetic, and the first dense layer holds nearly all the parameters.
+# The convolutions do nearly all the arithmetic, and the first [dense layer](../docs/glossary.md#dense-layer) holds
+# nearly all the parameters.
 #
-# We hand this very function to `CNNClassifier`, so a change to its layers changes the scores below. The training
-# settings are called its *recipe*. One is *early stopping*: some training slices are set aside for *validation*,
-# training ends once the loss on them has not fallen for three epochs, and the best epoch's weights are kept. Test slices
-# play no part in it. The paper does not mention patients when it splits, so for its protocols we draw the validation
-# slices by slice too.
+# We give this very function to `CNNClassifier`, so a change to its layers changes the scores below. A network with its
+# training settings is called a [recipe](../docs/glossary.md#recipe). One setting is
+# [early stopping](../docs/glossary.md#early-stopping). Some training slices are set aside for
+# [validation](../docs/glossary.md#validation). Training ends once their [loss](../docs/glossary.md#loss) has not fallen
+# for three [epochs](../docs/glossary.md#epoch), and the best epoch's weights are kept. Test slices play no part in it.
+# The paper does not mention patients when it splits, so we also choose the validation slices without regard to
+# patients.
 
 # %%
 net = btlib.CNNClassifier(
@@ -155,18 +174,17 @@ net = btlib.CNNClassifier(
     early_stopping=True,
     validation_split="slice",
 )
-if profile == "paper":
-    lesson.estimate(net, data, fits=180 if settings.btc_whole_rounds else 31)
 
 # %% [markdown]
-# The paper gives an "initial" learning rate of 0.01, and does not say how it changes. Held constant, that rate trains
-# this network badly. So ours climbs over the first steps, which is called *warm-up*, and then falls smoothly to zero
-# (`cosine_decay`). `docs/papers.md` lists every such choice.
+# The paper gives an "initial" [learning rate](../docs/glossary.md#learning-rate) of 0.01, and does not say how it
+# changes. If it stays constant, this network learns badly. So ours rises over the first steps, which is called
+# *warm-up*, and then falls smoothly to zero (`cosine_decay`). The [page on the papers](../docs/papers.md) lists every
+# such choice.
 #
 # ## Case 1: five folds, fresh weights
 #
-# The paper's folds hold 612 or 613 slices each. Whole patients would not divide so evenly, so we draw ours by slice.
-# In the first protocol, each fold trains a new network from random weights.
+# The paper's folds hold 612 or 613 slices each. Whole patients would not divide so evenly, so the paper must have split
+# by slice, and we do too. In the first protocol, each fold trains a new network from random weights.
 
 # %%
 slice_folds = folds(data, "slice")
@@ -174,15 +192,32 @@ case_1 = btlib.evaluate(net, data, split="slice")
 case_1
 
 # %% [markdown]
-# An *ablation* changes one part of a model to see what that part contributes. The paper tries 8 and 16 filters in the
-# 1x1 layers instead of 10, and no such layers at all. The library has these variants by name, and `demo` runs only the
-# last of them.
+# An [ablation](../docs/glossary.md#ablation) changes one part of a model to see what that part is worth. The paper
+# tries 8 and 16 filters in the 1x1 layers instead of 10, and no such layers at all. We make each variant from the
+# layers above. `demo` runs only the last one.
+
+# %%
+from functools import partial
+
+
+def with_1x1_filters(size, n_classes, rngs, filters):
+    layers = []
+    for layer in btc_fcnn(size, n_classes, nnx.Rngs(0)).layers:
+        if not (isinstance(layer, Conv) and layer.kernel == 1):
+            layers.append(layer)
+        elif filters > 0:
+            layers.append(Conv(filters, 1))
+    return Network(layers, size, rngs)
+
+
+def variant(filters):
+    return clone(net).set_params(network=partial(with_1x1_filters, filters=filters))
+
 
 # %% tags=["long"]
 variants = {"btc_fcnn": case_1}
-for suffix in settings.btc_variants:
-    name = f"btc_fcnn_{suffix}"
-    variants[name] = btlib.evaluate(clone(net).set_params(network=name), data, split="slice")
+for filters in settings.btc_variants:
+    variants[f"btc_fcnn_{filters or 'no_1x1'}"] = btlib.evaluate(variant(filters), data, split="slice")
 lesson.figure("ablation", plots.accuracies(variants), data)
 
 # %% [markdown]
@@ -196,44 +231,49 @@ def scores(results):
 
 
 # %% [markdown]
-# Beside each variant we put its cost at the size we trained it, and the accuracy that the paper gives.
+# Beside each variant we put its cost at the size we trained it, and the [accuracy](../docs/glossary.md#accuracy) that
+# the paper gives.
 
 # %% tags=["long"]
-costs = {
-    name: result.models[0].network_.table()[["parameters", "multiply-adds"]].sum() for name, result in variants.items()
-}
+costs = pd.DataFrame({name: result.models[0].network_.cost() for name, result in variants.items()}).T
 claims = pd.Series({"btc_fcnn": 0.9308, "btc_fcnn_8": 0.9125, "btc_fcnn_16": 0.9096, "btc_fcnn_no_1x1": 0.9171})
-lesson.table("ablation", scores(variants).join(pd.DataFrame(costs).T).assign(claimed=claims), data)
+lesson.table("ablation", scores(variants).join(costs).assign(claimed=claims), data)
+
 
 # %% [markdown]
-# `AUC` is the chance that a slice of some class gets a higher probability for that class than a slice of another
-# does. `loss` is the cross-entropy, which punishes confident mistakes most.
+# `low` and `high` are the ends of the [interval](../docs/glossary.md#interval). The table also has the
+# [balanced accuracy](../docs/glossary.md#balanced-accuracy), the [AUC](../docs/glossary.md#auc) and the
+# [cross-entropy](../docs/glossary.md#cross-entropy) (`loss`), as in the earlier notebooks.
 #
-# The saving from the 1x1 layers is certain, because it is arithmetic. Their effect on accuracy is much less so. Where
-# intervals overlap widely, another random seed may well reorder the variants.
+# The saving from the 1x1 layers is certain, because it is arithmetic. Their effect on accuracy is much less certain.
+# Where intervals overlap widely, another [seed](../docs/glossary.md#seed) may well change the order of the variants.
 #
 # ## Case 2: five rounds
 #
-# Now the paper repeats the cross-validation five times, and starts each round from the model that the last round
-# saved. It does not say which fold's model that is, or whether the folds stay the same. We take the last fold's
-# model, and shuffle the slices anew for each round. With `warm_start=True` a fitted network continues from its
-# weights, and `evaluate` gives each fold its own copy of them.
+# Now the paper repeats the cross-validation five times, and starts each round from the model that the last round saved.
+# It does not say which fold's model that is, or whether the folds stay the same. We take the last fold's model, and
+# shuffle the slices again for each round. With `warm_start=True`, a trained network goes on from its weights.
+# `evaluate` gives each fold its own copy of them.
 
 
 # %%
+def continued(model):
+    return deepcopy(model).set_params(warm_start=True)
+
+
 def repeat_rounds(net, data, n_rounds):
-    rounds, model = [], clone(net)
-    for number in range(n_rounds):
-        pairs = folds(data, "slice", seed=number)
-        in_full = settings.btc_whole_rounds or number == n_rounds - 1
-        rounds.append(btlib.evaluate(model, data, split=pairs if in_full else pairs[-1:]))
-        model = deepcopy(rounds[-1].models[-1]).set_params(warm_start=True)
+    rounds, model = [], net
+    for number in range(1, n_rounds + 1):
+        pairs = folds(data, "slice", seed=number - 1)
+        needed = pairs if number == n_rounds else pairs[-1:]  # only the last fold's model goes on
+        rounds.append(btlib.evaluate(model, data, split=needed))
+        model = continued(rounds[-1].models[-1])
     return rounds
 
 
 # %% [markdown]
-# Case 2's score is that of the last round. `demo` stops after two rounds. (`in_full` is false only when `paper` is run
-# with `--short`: earlier rounds then train just the fold whose model goes on.)
+# Case 2's score is that of all five folds of the last round. In the earlier rounds we train only the fold whose model
+# goes on, so their rows show that fold. `demo` stops after two rounds.
 
 # %%
 rounds = repeat_rounds(net, data, settings.btc_rounds)
@@ -244,26 +284,33 @@ lesson.table("rounds", scores({f"round {number}": result for number, result in e
 # ## Case 3: a chain of folds
 #
 # In the final protocol, fold 2 starts from fold 1's weights, fold 3 from fold 2's, and so on. We call this a *chain*,
-# and each fold a *link*.
+# and each fold a *link*. If $w_0$ are random weights and $D_k$ are the training slices of link $k$, then
+#
+# $$w_k = \text{train}(w_{k-1},\, D_k)$$
+#
+# So $w_k$ depends on all of $D_1, \dots, D_k$.
+
+# %%
+drawings.chain()
 
 
 # %%
 def chain(net, data, pairs):
-    links, model = [], clone(net)
+    links, model = [], net
     for pair in pairs:
         links.append(btlib.evaluate(model, data, split=[pair]))
-        model = deepcopy(links[-1].models[0]).set_params(warm_start=True)
+        model = continued(links[-1].models[0])
     return Result.join(links, split="chained")
 
 
 # %% [markdown]
-# The paper's headline comes from one more step: all five folds again, from the model of the fourth link.
+# The paper's best score comes from one more step: all five folds again, from the model of the fourth link. The table
+# shows the links before that step.
 
 
 # %%
 def second_pass(chained, data, pairs):
-    fourth = deepcopy(chained.models[3]).set_params(warm_start=True)
-    return btlib.evaluate(fourth, data, split=pairs)
+    return btlib.evaluate(continued(chained.models[3]), data, split=pairs)
 
 
 chained = chain(net, data, slice_folds)
@@ -271,22 +318,21 @@ case_3 = second_pass(chained, data, slice_folds)
 lesson.table("links", chained.folds[["accuracy", "low", "high", "loss", "leak", "leak found"]], data)
 
 # %% [markdown]
-# Accuracy tends to rise along the chain, as it does in the paper. Here are the three cases together. Under `paper`, the
-# network without 1x1 layers goes through cases 2 and 3 as well.
+# The later links tend to score higher than the first, as they do in the paper. Here are the three cases together. Under
+# `paper`, the network without 1x1 layers goes through cases 2 and 3 as well.
 
 # %%
 cases = {"case 1": case_1, "case 2": case_2, "case 3": case_3}
 others = {}
-for suffix in settings.btc_chain_variants:
-    variant = clone(net).set_params(network=f"btc_fcnn_{suffix}")
-    others[f"case 2, {suffix}"] = repeat_rounds(variant, data, settings.btc_rounds)[-1]
-    others[f"case 3, {suffix}"] = second_pass(chain(variant, data, slice_folds), data, slice_folds)
+for plain in map(variant, settings.btc_chain_variants):
+    others["case 2, no_1x1"] = repeat_rounds(plain, data, len(rounds))[-1]
+    others["case 3, no_1x1"] = second_pass(chain(plain, data, slice_folds), data, slice_folds)
 claimed = {"case 1": 0.9308, "case 2": 0.9863, "case 3": 0.9886, "case 2, no_1x1": 0.9762, "case 3, no_1x1": 0.9772}
 lesson.table("cases", scores(cases | others).assign(claimed=pd.Series(claimed)), data)
 
 # %% [markdown]
-# The learning curves have one line a fold, which early stopping may cut short. In case 1 the networks start low and
-# climb. In the other two they score highly from the first epoch, even on their validation slices.
+# The learning curves have one line for each fold, which early stopping may cut short. In case 1 the networks start low
+# and climb. In the other two they score highly from the first epoch, even on their validation slices.
 
 # %%
 lesson.figure("curves", plots.curves(cases), data)
@@ -298,49 +344,67 @@ lesson.figure("curves", plots.curves(cases), data)
 lesson.figure("confusion", plots.confusions(cases), data)
 
 # %% [markdown]
-# The per-class table, as in notebook 2, shows which tumour is hardest.
+# The per-class table, as in [notebook 2](02_cnn_design.ipynb), shows which tumour is hardest.
 
 # %%
 lesson.table("per_class", pd.concat({name: result.per_class for name, result in cases.items()}, names=["case"]), data)
 
+
 # %% [markdown]
 # ## What has the chain seen?
 #
-# Carrying weights raised the score, so we have reproduced the effect. Now look at it from the side of one test slice.
-# Fold 2's test slices were *training* slices in fold 1, and fold 2 starts from fold 1's weights.
+# Carrying the weights raised the score, so we have reproduced the effect. Now look at the drawing of the chain again.
+# Link 2's test slices were *training* slices in link 1, and link 2 starts from link 1's weights.
+#
+# **Build it.** Measure a chain's leak. `groups` holds each slice's patient, and `pairs` holds each link's (train, test)
+# slice numbers. Return a list with one number for each link: the share of its test slices whose patient the weights
+# have trained on, in that link or an earlier one.
 
-# %%
-trained_on = np.array([], dtype=int)
-for number, (train, test) in enumerate(slice_folds, 1):
-    print(f"link {number}: {np.isin(test, trained_on).mean():.0%} of its test slices were given to an earlier link")
-    trained_on = np.union1d(trained_on, train)
+
+# %% tags=["exercise"]
+def chain_leaks(groups, pairs):
+    return ...
+
+
+chain_leaks = answer_or_solution(chain_leaks)
 
 # %% [markdown]
-# From the second link on, the model is examined on questions that it has already seen with their answers. The same goes
-# for all of case 3's second pass, and for most test slices in case 2's later rounds. It is an easy slip, since each
-# fold, read alone, keeps training and test apart.
+# If we treat each slice as a [group](../docs/glossary.md#group) of its own, the same function says whether the weights
+# have met that very slice.
+
+# %%
+print("The very slices, in folds by slice:", chain_leaks(np.arange(len(data)), slice_folds).round(2))
+print("The patients, in folds by patient: ", chain_leaks(data.groups, folds(data, "patient")).round(2))
+
+
+# %% [markdown]
+# From the second link on, the model is tested on questions that it has already seen with their answers. Splitting by
+# patient does not prevent that. The same is true for all of case 3's second pass, and for most test slices in case 2's
+# later rounds. It is an easy mistake to make, since each fold by itself keeps training and test apart.
 #
-# Still, the chain has also trained for longer, and on more slices. It might really be better. Argument cannot settle
-# that, but an experiment can.
+# Still, the chain has also trained for longer, and on more slices. It might really be better. Only an experiment can
+# decide that.
 #
 # ## The deciding experiment
 #
-# We lock a fifth of the patients away, and run the chain on the rest. Each link then gets two scores: the one that
-# the paper's protocol reports, and one on the locked patients, whom no link ever trains on.
+# We lock a fifth of the patients away, and run the chain on the rest. Each link then gets two scores. One is the score
+# that the paper's protocol reports. The other is on the locked patients, whom no link ever trains on.
 #
-# As a *control*, we train one fresh network on all the unlocked patients, for as many steps as lie behind the last
-# link's weights, to the nearest epoch. If chaining is a better way to learn, the last link should beat the control on the locked patients.
+# We also need a *control*, a model that differs from the chain only in the chaining. It is one fresh network, trained
+# on all the unlocked patients for about as many steps as the whole chain. If chaining is a better way to learn, the
+# last link should beat the control on the locked patients.
 
 
 # %%
 def control_for(last_link, unlocked):
-    steps_an_epoch = np.ceil(len(unlocked) / net.recipe().batch_size)
-    return clone(net).set_params(epochs=max(1, round(last_link.n_steps_ / steps_an_epoch)), early_stopping=False)
+    steps_in_an_epoch = np.ceil(len(unlocked) / net.batch_size)
+    epochs = max(1, round(last_link.n_steps_ / steps_in_an_epoch))
+    return clone(net).set_params(epochs=epochs, early_stopping=False)
 
 
 # %% [markdown]
-# One set of locked patients could be lucky, so we repeat with several that do not overlap. `n_steps_` counts the
-# updates behind a network's weights, through all its warm starts.
+# One set of locked patients could be lucky, so we repeat this with several sets that do not overlap. `n_steps_` counts
+# all the steps of [gradient descent](../docs/glossary.md#gradient-descent) that led to a network's weights.
 
 # %% tags=["long"]
 rows, controls = [], []
@@ -360,11 +424,9 @@ for number, (rest, away) in enumerate(folds(data, "patient")[: settings.btc_lock
 
 # %% tags=["long"]
 trace = pd.DataFrame(rows, columns=["set", "link", "steps", "reported", "leak", "locked"])
+lines = {"reported": ("as the protocol reports it", "C1D-"), "locked": ("on locked patients", "C0o-")}
 figure, ax = plt.subplots(figsize=(10, 5))
-for column, label, style in [
-    ("reported", "as the protocol reports it", "C1D-"),
-    ("locked", "on locked patients", "C0o-"),
-]:
+for column, (label, style) in lines.items():
     per_set = 100 * trace.pivot(index="link", columns="set", values=column)
     ax.plot(per_set, style[:2], linewidth=0.8, alpha=0.5)
     ax.plot(per_set.mean(axis=1), style, linewidth=3, markersize=8, label=label)
@@ -397,14 +459,15 @@ for name, gap in gaps.items():
     print(f"{name}: {100 * gap.mean():+.1f} points (from {100 * gap.min():+.1f} to {100 * gap.max():+.1f})")
 
 # %% [markdown]
-# The first is how far the protocol overstates its own model, through both leaks: both scores come from the very same
-# weights. The second is what chaining adds to plain, longer training. Unless its whole range lies above zero, we have
-# no evidence that chaining learns any better than more epochs would, and more epochs do not spoil the test.
+# The first number is how much too high the protocol's score is, through both leaks. Both of its scores come from the
+# very same weights. The second number is what chaining adds to plain, longer training. Unless its whole range lies
+# above zero, we have no evidence that chaining learns any better than more epochs would. And more epochs do not spoil
+# the test.
 #
 # ## Two leaks, one at a time
 #
-# We now know two ways for the answers to reach a model: through neighbouring slices of the same patient, and through
-# carried weights. Two more runs separate them. For these, validation keeps patients whole as well.
+# We now know two ways for the answers to reach a model: through other slices of the same patient, and through carried
+# weights. Two more runs separate them. In these, validation keeps patients whole as well.
 
 # %%
 careful = clone(net).set_params(validation_split="patient")
@@ -417,31 +480,32 @@ protocols = {
 lesson.figure("two_leaks", plots.accuracies(protocols), data)
 
 # %% [markdown]
-# The last row shows that a patient split does not rescue a chain. It has no second pass, so compare it with the row
-# above. Its first link is fair, and each later one has already trained on its test patients. A fitted network remembers
-# which groups it has trained on, through warm starts too, so the measured leak catches this.
+# The last row shows that a split by patient does not repair a chain. It has no second pass, so compare it with the row
+# above it. Its first link is fair, but each later link has already trained on its test patients. A trained network
+# remembers which groups it has trained on, so the measured leak shows this.
 
 # %%
 lesson.table("two_leaks", scores(protocols), data)
-stages = dict(zip(["as published", "fresh by slice", "by patient"], protocols.values(), strict=False))
+published, fresh, fair, _ = protocols.values()
+stages = {"as published": published, "fresh by slice": fresh, "by patient": fair}
 lesson.record("BTC-fCNN", stages, data, claimed=claimed["case 3"])
-published, fresh, fair, _ = (100 * result.accuracy for result in protocols.values())
-print(f"Giving up the carried weights costs {published - fresh:.1f} points.")
-print(f"Keeping patients apart costs another {fresh - fair:.1f}, and leaves {fair:.1f} %.")
+print(f"Giving up the carried weights costs {100 * (published.accuracy - fresh.accuracy):.1f} points.")
+print(f"Keeping patients apart costs another {100 * (fresh.accuracy - fair.accuracy):.1f}.")
+
 
 # %% [markdown]
-# The first cost need not all be leakage, since fresh networks also train for fewer steps. The change from the first
-# link to the last on the locked patients shows what longer training is really worth. Only the row with no leak
-# estimates what a hospital would see, and then only for patients and scanners like these.
+# The first cost need not all be [leakage](../docs/glossary.md#leakage), since fresh networks also train for fewer
+# steps. To see what longer training is really worth, compare the first link with the last on the locked patients. Only
+# the row with no leak estimates what a hospital would see, and then only for patients and scanners like these.
 
 # %% [markdown]
 # ## Exercises
 #
 # Replace each `...` and run the cell. `check` tries your function on small examples, and gives a hint if it is wrong.
 #
-# **1.** A 3x3 convolution has `channels` in and as many out. The detour is a 1x1 convolution down to fewer channels,
-# and then a 3x3 back up to `channels`, all on maps of one size. What is the largest number of 1x1 filters for which it
-# takes strictly fewer multiply-adds?
+# **1.** A 3x3 convolution has `channels` channels in, and as many out. A *detour* replaces it by a 1x1 convolution down
+# to fewer channels, and then a 3x3 back up to `channels`, all on maps of one size. What is the largest number of 1x1
+# filters for which the detour takes strictly fewer multiply-adds?
 
 
 # %% tags=["exercise"]
@@ -454,22 +518,21 @@ if check(widest_detour):
 
 
 # %% [markdown]
-# **2.** Measure a chain's leak. `groups` holds each slice's patient, and `pairs` each link's (train, test) slice
-# numbers. Return a list with, for each link, the share of its test slices whose patient the weights have trained on, in
-# that link or an earlier one.
+# **2.** Compute a [receptive field](../docs/glossary.md#receptive-field), by the formula of
+# [notebook 2](02_cnn_design.ipynb). `kernels` and `strides` have one number for each layer, in order.
 
 
 # %% tags=["exercise"]
-def chain_leaks(groups, pairs):
+def receptive_field(kernels, strides):
     return ...
 
 
-if check(chain_leaks):
-    print("A chain of patient folds:", np.round(chain_leaks(data.groups, folds(data, "patient")), 2))
-
+if check(receptive_field):
+    print("After the first block:", receptive_field([3, 1, 2], [1, 1, 2]), " The table:", layers["receptive field"][2])
 
 # %% [markdown]
-# **3.** A control needs the same training budget. How many updates does a fit make? An epoch's last batch may be short.
+# **3.** A control must train for as long as the chain. How many steps does one training take? An epoch's last
+# [batch](../docs/glossary.md#batch) may be short.
 
 
 # %% tags=["exercise"]
@@ -478,7 +541,7 @@ def steps_taken(n_slices, batch_size, epochs):
 
 
 if check(steps_taken):
-    print("Ten epochs on all these slices:", steps_taken(len(data), net.recipe().batch_size, 10), "steps")
+    print("Ten epochs on all these slices:", steps_taken(len(data), net.batch_size, 10), "steps")
 
 
 # %% [markdown]
@@ -507,24 +570,25 @@ if check(steps_taken):
 #
 # ### Experiments
 #
-# 1. Give the patients shuffled labels, as in notebook 1, and run `chain` on patient folds. Predict each link's accuracy
-#    first.
+# 1. Give the patients shuffled [labels](../docs/glossary.md#label), as in [notebook 1](01_data.ipynb), and run `chain`
+#    on patient folds. Predict each link's accuracy first.
 # 2. Evaluate case 1 with `clone(net).set_params(random_state=1)`, and again with 2. Is the spread over seeds smaller
 #    than the gaps in the ablation?
-# 3. Import `MaxPool` from `btlib.models`, and use it for `AvgPool` in `btc_fcnn` above. Run the cells again, and
-#    judge your version by patient. If you try twenty changes and report the best, what has leaked?
+# 3. Import `MaxPool` from `btlib.models`, and use it for `AvgPool` in `btc_fcnn` above. Run the cells again, and judge
+#    your version by patient. If you try twenty changes and report the best, what has leaked?
 
 # %% [markdown]
 # ## Summary
 #
-# - 1x1 convolutions make BTC-fCNN cheap, and that part of the paper stands by arithmetic alone.
-# - Weights are a record of their training data. A test slice must be new to the *weights*, and not merely absent
-#   from the current fold's training set.
+# - 1x1 convolutions make BTC-fCNN cheap, and arithmetic alone proves that.
+# - Weights are a record of their training data. A test slice must be new to the *weights*, and not merely absent from
+#   the current fold's training set.
 # - Starting from trained weights is a sound technique, called transfer learning, when they come from other data.
-# - When a protocol is in doubt, lock some patients away, and compare with a control that had the same training budget.
+# - When a protocol is in doubt, lock some patients away, and compare with a control that trained for as long.
 #
 # ## Further reading
 #
-# - Dive into Deep Learning, [Multiple input and output
-#   channels](https://d2l.ai/chapter_convolutional-neural-networks/channels.html), on 1x1 convolutions.
+# - Dive into Deep Learning,
+#   [Multiple input and output channels](https://d2l.ai/chapter_convolutional-neural-networks/channels.html), on 1x1
+#   convolutions.
 # - The same book's [Fine-tuning](https://d2l.ai/chapter_computer-vision/fine-tuning.html), on carrying weights soundly.

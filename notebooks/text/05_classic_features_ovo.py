@@ -1,7 +1,7 @@
 # ---
 # jupyter:
 #   jupytext:
-#     cell_metadata_filter: tags,-all
+#     cell_metadata_filter: tags,jupyter,-all
 #     notebook_metadata_filter: -jupytext.text_representation.jupytext_version
 #     text_representation:
 #       extension: .py
@@ -18,27 +18,30 @@
 #
 # <!-- colab 05_classic_features_ovo -->
 #
-# A CNN learns its own description of an image. The older way is to compute a fixed description, a row of numbers
-# called *features*, and hand it to a small classifier. Shirzad, Kazemi, Saberi, Sepahdoost and Zeinalnezhad (2022)
-# combine texture statistics with features borrowed from networks that were trained on photographs. Then they divide
-# the three-class problem into contests between two classes.
+# A [CNN](../docs/glossary.md#cnn) learns its own description of an image. The older way is to compute a fixed
+# description, a row of numbers called [features](../docs/glossary.md#feature), and give it to a small classifier.
+# Shirzad, Kazemi, Saberi, Sepahdoost and Zeinalnezhad (2022) combine measures of texture with features from
+# [networks](../docs/glossary.md#network) that were trained on photographs. Then they divide the problem of three
+# classes into contests between two classes.
 #
 # **By the end you can**
 #
-# - build a co-occurrence matrix by hand, and say what its statistics measure;
-# - put feature extraction, PCA and a classifier in one pipeline, so that nothing is fitted on test slices;
-# - explain a one-versus-one vote, and how a tie is broken;
-# - find out which parts of a pipeline earn their place.
+# - build a co-occurrence matrix, and say what it measures;
+# - put features, [PCA](../docs/glossary.md#pca) and a classifier in one [pipeline](../docs/glossary.md#pipeline), so
+#   that nothing is learnt from test [slices](../docs/glossary.md#slice);
+# - build a [one-versus-one](../docs/glossary.md#one-versus-one) vote, and break its ties;
+# - find out which parts of a pipeline are useful.
 #
-# **You need** notebooks 1 and 2. **Run time** on two CPU cores: about a minute under `demo`, and up to 15 minutes
-# under `class`. Two pretrained networks are downloaded on first use.
+# **You need** [notebook 1](01_data.ipynb) and [notebook 2](02_cnn_design.ipynb). **Run time:** to be measured Two
+# [pretrained](../docs/glossary.md#pretrained) networks are downloaded on first use.
 
 # %% tags=["parameters"]
 profile = "demo"  # @param ["demo", "class", "paper"]
 pack = ""  # @param {type:"string"}
 drive = False  # @param {type:"boolean"}
 
-# %% tags=["setup"]
+# %% tags=["setup"] jupyter={"source_hidden": true}
+# @title Set-up: run this cell as it is { display-mode: "form" }
 import subprocess
 import sys
 from importlib.metadata import distributions
@@ -75,13 +78,14 @@ import seaborn as sns
 
 import btlib
 from btlib import plots
-from btlib.course.exercises import check
+from btlib.course import drawings
+from btlib.course.exercises import answer_or_solution, check
 from btlib.course.lesson import Lesson
 from btlib.evaluation import folds
 
 # %% [markdown]
-# The first few figures use the first fold's training patients. We only look, and base no choice on them, since the
-# other folds test on those patients.
+# The first few figures use the first [fold](../docs/glossary.md#fold)'s training patients. We only look, and base no
+# choice on them, since the other folds test on those patients.
 
 # %%
 lesson = Lesson("05", profile)
@@ -93,9 +97,10 @@ colours = plots.class_colours(data.classes)
 # %% [markdown]
 # ## Equalise the histogram
 #
-# The pipeline begins by replacing each pixel's value with its rank within the slice, scaled from 0 to 255. Grey levels
-# that many pixels share are spread apart, and any change of brightness that keeps the pixels in order is undone. The
-# price is that faint noise in the air around the head is spread out too, and a small bright tumour stands out less.
+# The paper's first step replaces each pixel's value by its rank within the slice, scaled from 0 to 255. This is called
+# *equalising*. Grey levels that many pixels share are spread apart. Any change of brightness that keeps the pixels in
+# order is undone. The price is that faint noise in the air around the head is spread out too, and a small bright tumour
+# stands out less.
 
 # %%
 from btlib.features import Equalise
@@ -108,44 +113,80 @@ for ax, picture, title in zip(axes, [training.images[0], equalised[0]], ["as loa
 lesson.figure("equalised", figure, data)
 
 # %% [markdown]
-# ## Texture: who stands next to whom?
+# ## Texture: which greys stand side by side?
 #
-# A histogram cannot tell stripes from blobs. A *grey-level co-occurrence matrix* (GLCM) can: its cell (i, j) counts how
-# often a pixel of level i has a neighbour of level j. Here we count each pixel and the one to its right, in both orders.
+# A histogram cannot tell stripes from patches. A *grey-level co-occurrence matrix* (GLCM) can. Its cell $C_{i,j}$
+# counts how often a pixel of grey level $i$ has a neighbour of level $j$. We look at each pixel and the one to its
+# right, and count the pair in both orders. Dividing by the total gives shares $P$, from which we compute features such
+# as these two:
+#
+# $$P_{i,j} = \frac{C_{i,j}}{\sum C} \qquad \text{contrast} = \sum_{i,j} P_{i,j}\,(i - j)^2 \qquad \text{energy} = \sum_{i,j} P_{i,j}^2$$
+
+# %%
+drawings.cooccurrence()
+
+
+# %% [markdown]
+# **Build it.** Return the matrix $C$, with `levels` rows and columns. `image` holds whole numbers from 0 to
+# `levels - 1`.
+
+
+# %% tags=["exercise"]
+def cooccurrence(image, levels):
+    return ...
+
+
+cooccurrence = answer_or_solution(cooccurrence)
+
+
+# %% [markdown]
+# The two tiny images below have the same histogram. Smooth areas put their counts on the main diagonal, where $i = j$.
+# Sudden changes put them far from it, which gives a high contrast. The energy is high when a few pairs are much more
+# common than the rest.
 
 
 # %%
-def cooccurrence(image, levels):
-    counts = np.zeros((levels, levels), int)
-    for left, right in zip(image[:, :-1].ravel(), image[:, 1:].ravel(), strict=True):
-        counts[left, right] += 1
-    return counts + counts.T
+def contrast_and_energy(image, levels):
+    counts = cooccurrence(image, levels)
+    shares, (i, j) = counts / counts.sum(), np.indices(counts.shape)
+    return np.sum(shares * (i - j) ** 2), np.sum(shares**2)
 
 
-blobs = np.array([[0, 0, 1, 1], [0, 0, 1, 1], [2, 2, 3, 3], [2, 2, 3, 3]])
+patches = np.array([[0, 0, 1, 1], [0, 0, 1, 1], [2, 2, 3, 3], [2, 2, 3, 3]])
 stripes = np.array([[0, 3, 0, 3], [0, 3, 0, 3], [1, 2, 1, 2], [1, 2, 1, 2]])
-
-# %% [markdown]
-# These two tiny images have the same histogram. Smooth areas put their counts on the main diagonal, where i = j, and
-# abrupt changes put them far from it. *Contrast* measures that: it is the mean of (i - j) squared over all neighbours.
 
 # %%
 figure, axes = plt.subplots(1, 4, figsize=(13, 3.7))
-for (left, right), (name, image) in zip(axes.reshape(2, 2), {"blobs": blobs, "stripes": stripes}.items(), strict=True):
-    counts = cooccurrence(image, levels=4)
-    i, j = np.indices(counts.shape)
-    contrast = np.average((i - j) ** 2, weights=counts)
+for left, right, name, image in [(*axes[:2], "patches", patches), (*axes[2:], "stripes", stripes)]:
     sns.heatmap(image, annot=True, cmap="gray", vmax=3.5, cbar=False, square=True, ax=left)
-    sns.heatmap(counts, annot=True, cmap="Purples", cbar=False, square=True, ax=right)
+    sns.heatmap(cooccurrence(image, 4), annot=True, cmap="Purples", cbar=False, square=True, ax=right)
     left.set(title=name, xlabel="column", ylabel="row")
-    right.set(title=f"its matrix: contrast {contrast:.2f}", xlabel="level j", ylabel="level i")
+    right.set(title=f"its matrix: contrast {contrast_and_energy(image, 4)[0]:.2f}", xlabel="level j", ylabel="level i")
 lesson.figure("cooccurrence", figure)
 
 # %% [markdown]
-# `GLCMFeatures` does the same with 16 levels and four directions (across, down and both diagonals), and computes the 22
-# statistics that are customary. Among them, *energy* is high when a few pairs dominate, *entropy* when many pairs are
-# equally common, and *correlation* when a pixel predicts its neighbour well. Each curve below is a smoothed histogram
-# of one class's slices.
+# Are two such numbers enough to name a tumour? We compute them with 16 grey levels, on every second pixel to save time.
+# Then we test a [logistic regression](../docs/glossary.md#logistic-regression) on them, by patient. It is a classifier
+# with straight boundaries between the classes.
+
+# %%
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import FeatureUnion, make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from btlib.features import logistic_regression
+
+two_features = [contrast_and_energy(image[::2, ::2] // 16, 16) for image in Equalise().transform(data.images)]
+straight = make_pipeline(StandardScaler(), logistic_regression(alpha=1))
+two_feature_score = cross_val_score(straight, two_features, data.labels, cv=folds(data)).mean()
+largest_class = pd.Series(data.labels).value_counts(normalize=True).max()
+print(f"Contrast and energy: {two_feature_score:.1%}. Always the largest class: {largest_class:.1%}.")
+
+# %% [markdown]
+# That is far from enough, so the paper uses more. `GLCMFeatures` counts neighbours in four directions (across, down and
+# both diagonals), and computes 22 features. Among them, *entropy* is high when many pairs are equally common, and
+# *correlation* is high when a pixel predicts its neighbour well. Each curve below is a smoothed histogram of one
+# class's slices.
 
 # %%
 from btlib.features import GLCMFeatures
@@ -159,55 +200,60 @@ axes[0].legend()
 lesson.figure("texture_by_class", figure, data)
 
 # %% [markdown]
-# Gliomas and meningiomas overlap heavily. These numbers describe the whole slice, of which the tumour is a small part.
-# If pituitary slices stand apart, that may only be because they cut through the busy base of the skull.
+# The classes overlap. These numbers describe the whole slice, of which the tumour is a small part. If
+# [pituitary](../docs/glossary.md#pituitary) slices stand apart, that may only be because they cut through the base of
+# the skull, which has many small structures.
 #
 # ## Borrowed features
 #
-# A network trained on ImageNet, a million photographs of everyday things, has learnt to detect edges, shapes and
-# surfaces. We can keep it *frozen*, pass a slice through it, and use its inner values as features. It has never seen our
-# patients, so nothing leaks.
+# A network that was trained on [ImageNet](../docs/glossary.md#imagenet), a million everyday photographs, has learnt to
+# detect edges, shapes and surfaces. We can keep it [frozen](../docs/glossary.md#frozen), pass a slice through it, and
+# use its inner values as features. It has never seen our patients, so nothing [leaks](../docs/glossary.md#leak). Each
+# image's features depend on that image alone, so it is safe to compute them once for all folds.
 #
-# The paper uses two such *pretrained* networks: it takes 4,096 inner values from AlexNet, and the 1,000 ImageNet class
-# scores of GoogLeNet. Their weights need a one-time conversion, so two other networks, of the ResNet or MobileNet
-# families, stand in for them. That makes a different model, which we record under its own name. We call each source's
-# features a *block*: one block of texture, and two *deep* blocks from the networks.
+# The paper takes 4,096 inner values from the network AlexNet, and the 1,000 [logits](../docs/glossary.md#logit) of
+# GoogLeNet. Their weights need a [conversion](../docs/pretrained.md), so we use two similar networks instead, from the
+# families [ResNet](../docs/glossary.md#resnet) and MobileNet. We call the features from one source a *block*. There is
+# one block of texture, and two *deep* blocks from the networks.
 
 # %%
 from btlib.features import DeepFeatures
-from btlib.models.pretrained import WeightsUnavailable
 
 
-def available(networks):
-    blocks = {"GLCM": GLCMFeatures()}
-    for name, imagenet in networks.items():
-        try:
-            DeepFeatures(name, imagenet).transform(Equalise().transform(data.images))
-            blocks[name] = DeepFeatures(name, imagenet)
-        except WeightsUnavailable as cause:
-            lesson.not_run(f"Shirzad with {name}", cause)
-    return blocks
+def deep_block(name, imagenet):
+    block = DeepFeatures(name, imagenet)  # imagenet=True takes the logits, and False the inner values
+    block.transform(Equalise().transform(data.images))  # computed now, and kept on disk
+    return block
 
 
-# %% [markdown]
-# Each image's features depend on that image alone, so it is safe to compute them once for all folds. They are kept on
-# disk.
-
-# %%
-blocks = available(settings.deep_blocks)
+blocks = {"GLCM": GLCMFeatures()}
+for name, imagenet in settings.deep_blocks.items():
+    with lesson.attempt(f"Shirzad with {name}"):
+        blocks[name] = deep_block(name, imagenet)
 list(blocks)
 
 # %% [markdown]
 # ## Fewer numbers, by PCA
 #
-# Thousands of features are too many for a small classifier, and many say the same thing. *Principal component analysis*
-# (PCA) finds the directions along which the rows vary most, and keeps the first few, called *components*. We
-# standardise each feature first, or those with the largest units would decide everything.
+# Hundreds or thousands of features are too many for a small classifier, and many of them say the same thing. *Principal
+# component analysis* finds the direction $v_1$ along which the rows $x$ vary most. It then finds the best direction
+# $v_2$ at right angles to that, and so on. A row's position along such a direction is a *component* $z_k$, and we keep
+# only the first few:
+#
+# $$v_1 = \arg\max_{\lVert v \rVert = 1} \text{variance}(x \cdot v) \qquad\qquad z_k = (x - \bar{x}) \cdot v_k$$
+#
+# Here $\bar{x}$ is the mean row. In the drawing, each dot is a slice. Keeping only $z_1$ moves each dot along its grey
+# line onto the long arrow, and loses little.
+
+# %%
+drawings.pca()
+
+# %% [markdown]
+# We [standardise](../docs/glossary.md#standardise) each feature first. Otherwise the features with the largest units
+# would decide everything.
 
 # %%
 from sklearn.decomposition import PCA
-from sklearn.pipeline import FeatureUnion, make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 
 def reduced(name, block):
@@ -227,11 +273,13 @@ ax.set(xscale="log", xlabel="components kept", ylabel="variance kept (%)", ylim=
 ax.legend()
 lesson.figure("explained_variance", figure, data)
 
+
 # %% [markdown]
-# A handful of components holds nearly all of the texture block: its 22 statistics are largely repeats.
+# A few components hold nearly all of the texture block, so its 22 features mostly repeat each other.
 #
-# Unlike feature extraction, scaling and PCA *learn* from many slices. Fitted before the split, they would see the test
-# patients. Inside a *pipeline* they are fitted anew on each fold's training slices.
+# Unlike computing features, standardising them and PCA both *learn* from many slices. If we did them before the split,
+# they would see the test patients. Inside a pipeline they learn again in each fold, from its training slices only.
+# `FeatureUnion` puts the blocks side by side.
 
 
 # %%
@@ -243,23 +291,29 @@ def pipeline(classifier, blocks):
 # %% [markdown]
 # ## One versus one
 #
-# Some classifiers can only separate two classes. *One-versus-one* trains one for each pair, on the slices of those two
-# classes alone. To see it, we keep just two texture features and use *logistic regression*, which draws a straight line.
-# (*Cluster shade* says whether the grey levels are skewed towards dark or bright.)
+# Some classifiers can only separate two classes. One-versus-one trains one for each pair, on the slices of those two
+# classes alone. We call it that pair's *contest*. Its *margin* $m$ runs from -1 (sure of the pair's first class) to +1
+# (sure of its second). A new slice enters every contest, and the class with the most wins is the answer:
+#
+# $$\text{answer} = \arg\max_c \; (\text{number of contests that } c \text{ wins})$$
 
 # %%
-from sklearn.linear_model import LogisticRegression
+drawings.one_versus_one()
 
+# %% [markdown]
+# To see the contests, we keep just two texture features. (*Cluster shade* says whether the grey levels lean towards
+# dark or bright.)
+
+# %%
 from btlib.features import OneVersusOne
 
 plane = StandardScaler().fit_transform(texture[["entropy", "cluster shade"]])
-contests = OneVersusOne(LogisticRegression()).fit(plane, training.labels)
+contests = OneVersusOne(logistic_regression(alpha=1)).fit(plane, training.labels)
 xs, ys = np.meshgrid(*[np.linspace(-3.5, 3.5, 400)] * 2)
 margins = contests.margins(np.column_stack([xs.ravel(), ys.ravel()]))
 
 # %% [markdown]
-# Each pair's classifier is a *contest*. Its *margin* runs from -1, sure of the pair's first class, to +1, sure of its
-# second. The boundary is where it is 0. Below, each dot is a slice, and the background shows the contest's answer. Two
+# Below, each dot is a slice, and the background shows the contest's answer. The boundary is where the margin is 0. Two
 # features are too few to separate the classes well.
 
 # %%
@@ -273,38 +327,31 @@ for ax, (pair, margin) in zip(axes, margins.items(), strict=False):
 axes[0].set_ylabel("cluster shade (standardised)")
 lesson.figure("boundaries", figure, data)
 
+
 # %% [markdown]
-# A new slice enters every contest, even the one between two classes that it does not belong to. Each contest awards
-# one win, and the class with most wins is the answer.
+# The contests can go round in a circle, as in the game of rock, paper and scissors. Then each class wins once. We break
+# such a tie by adding up each class's margins. A margin counts as plus for the second class of its pair, and as minus
+# for the first.
+#
+# **Build it.** `margins` is a dict for one slice, such as `{("a", "b"): 0.6, ("a", "c"): -0.2, ("b", "c"): -0.9}`.
+# Return the class with the most wins. Among classes with equally many, return the one with the largest sum of margins.
 
 
-# %%
+# %% tags=["exercise"]
 def vote(margins):
-    wins, sums = dict.fromkeys(data.classes, 0), dict.fromkeys(data.classes, 0.0)
-    for (first, second), margin in margins.items():
-        wins[first], wins[second] = wins[first] + (margin <= 0), wins[second] + (margin > 0)
-        sums[first], sums[second] = sums[first] - margin, sums[second] + margin
-    return pd.DataFrame(wins), pd.DataFrame(sums)
+    return ...
 
+
+vote = answer_or_solution(vote)
 
 # %% [markdown]
-# The contests can go round in a circle, like rock, paper and scissors, so that each class wins once. With straight
-# lines that happens only in the triangle which they enclose. *Decision trees*, which ask a series of yes-or-no
-# questions, have ragged boundaries that can tie in many places, so we use those to find an example. A tie is broken by
-# adding up each class's margins: a clear win and a narrow loss beat the reverse.
+# Your vote now classifies the slices of the figure. `OneVersusOne` does the same for many slices at once, so we use it
+# from here on.
 
 # %%
-from sklearn.tree import DecisionTreeClassifier
-
-points = np.column_stack([xs.ravel(), ys.ravel()])[::7]
-trees = OneVersusOne(DecisionTreeClassifier(min_samples_leaf=15, random_state=0)).fit(plane, training.labels)
-wins, sums = vote(trees.margins(points))
-tied = wins.eq(wins.max(axis=1), axis=0).sum(axis=1) > 1
-print(f"{tied.mean():.1%} of the plane is tied.")
-if tied.any():
-    at = sums[tied].max(axis=1).idxmax()
-    print(pd.DataFrame({"wins": wins.loc[at], "summed margins": sums.loc[at].round(2)}))
-    print("The answer:", trees.predict(points[[at]])[0])
+answers = np.array([vote(row) for row in pd.DataFrame(contests.margins(plane)).to_dict("records")])
+print(f"Right on these training slices: {np.mean(answers == training.labels):.1%}")
+print(f"The same answer as OneVersusOne: {np.mean(answers == contests.predict(plane)):.1%}")
 
 # %% [markdown]
 # ## Seven learners
@@ -315,18 +362,20 @@ if tied.any():
 # | Learner | How it separates two classes |
 # |---|---|
 # | Decision tree | a sequence of yes-or-no questions about single features |
-# | k-NN (k nearest neighbours) | the majority among the five nearest training rows |
+# | k-NN (k [nearest neighbours](../docs/glossary.md#nearest-neighbour)) | the majority among the five nearest training rows |
 # | LDA (linear discriminant analysis) | two bell-shaped clouds of the same shape |
-# | Logistic regression | the flat boundary that makes the labels most probable |
+# | Logistic regression | the flat boundary that makes the [labels](../docs/glossary.md#label) most probable |
 # | Naive Bayes | two clouds, with the features taken as independent |
-# | Linear SVM (support vector machine) | the flat boundary with the widest gap on either side |
+# | Linear [SVM](../docs/glossary.md#svm) (support vector machine) | the flat boundary with the widest gap on either side |
 # | RBF (radial basis function) SVM | the same idea, with a boundary that may curve |
 
 # %%
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC, LinearSVC
+from sklearn.tree import DecisionTreeClassifier
 
 learners = {
     "decision tree": DecisionTreeClassifier(random_state=0),
@@ -339,9 +388,9 @@ learners = {
 }
 
 # %% [markdown]
-# Two more entries use all seven. In one they vote in each contest. In the other, which is the paper's idea, each pair of
-# classes gets the learner that suits it best. That choice is made by an *inner* cross-validation, by patient, within
-# each fold's training slices.
+# Two more classifiers use all seven learners. In the first, the seven vote in each contest. In the second, which is the
+# paper's idea, each pair of classes gets the learner that suits it best. That choice is made by an *inner*
+# [cross-validation](../docs/glossary.md#cross-validation), by patient, within each fold's training slices.
 
 # %%
 classifiers = {name: OneVersusOne(learner) for name, learner in learners.items()}
@@ -349,8 +398,8 @@ classifiers["vote of all seven"] = OneVersusOne(learners, combine="vote")
 classifiers["best for each pair"] = OneVersusOne(learners, combine="best")
 
 # %% [markdown]
-# The paper draws 300 slices of each class and deals them into ten folds by slice (`demo` uses three). The fair protocol
-# uses every slice and our usual five patient folds.
+# The paper's [protocol](../docs/glossary.md#protocol) draws 300 slices of each class, and divides them into ten folds
+# by slice (`demo` uses three). The fair protocol uses every slice, and our usual five folds by patient.
 
 # %%
 shuffled = pd.Series(data.labels).sample(frac=1, random_state=0)
@@ -359,7 +408,7 @@ paper_folds, ablation_folds = settings.classic_folds
 paper_folds = min(paper_folds, data.counts()["slices"].min())
 
 # %% [markdown]
-# Every entry runs under both protocols. The figure shows the fair one.
+# Every classifier runs under both protocols. The figure shows the fair one.
 
 # %% tags=["long"]
 published, fair = {}, {}
@@ -380,9 +429,9 @@ table["its leak found"] = [result.leak_found for result in published.values()]
 lesson.table("learners", table.rename(columns={"accuracy": "by patient"}), data)
 
 # %% [markdown]
-# Reporting the best row of such a table would be choosing on the test folds, which flatters the winner (notebook 3).
-# The entry that we carry forward was fixed in advance: "best for each pair", which makes its choices without them. Does
-# it choose consistently?
+# To report the best row of such a table would be to choose on the test folds, which makes the winner look too good
+# ([notebook 3](03_grid_search.ipynb)). So we decided in advance to go on with "best for each pair", which makes its
+# choices without the test folds. Does it make the same choices in every fold?
 
 # %% tags=["long"]
 models = fair["best for each pair"].models
@@ -394,8 +443,8 @@ lesson.table("choices", pd.DataFrame(choices, pd.RangeIndex(1, len(models) + 1, 
 #
 # ## Which parts matter?
 #
-# An *ablation* removes one part at a time. We try each block alone, and everything but that block, with the RBF SVM as a
-# quick classifier. `demo` uses two folds for these.
+# An [ablation](../docs/glossary.md#ablation) removes one part at a time. We try each block alone, and everything but
+# that block, with the RBF SVM as a quick classifier. `demo` uses two folds for these.
 
 # %% tags=["long"]
 subsets = {"all blocks": blocks} | {f"only {name}": {name: block} for name, block in blocks.items()}
@@ -409,11 +458,11 @@ lesson.figure("blocks", plots.accuracies(ablation), data)
 lesson.table("blocks", btlib.compare(ablation)[["accuracy", "low", "high"]], data)
 
 # %% [markdown]
-# The borrowed features do the work: texture alone is clearly weaker, and leaving it out changes little. That is partly by
-# construction, since ten components count for little beside two hundred.
+# On real scans, the borrowed features do most of the work. Texture alone is clearly weaker, and leaving it out changes
+# little. One reason is that its ten components count for little beside two hundred others.
 #
-# And the contests? *One-versus-rest* trains one classifier for each class, against all the others together. Five of our
-# learners can also handle several classes *directly*. The two SVMs cannot, so their last cells are empty.
+# Do the contests matter? *One-versus-rest* trains one classifier for each class, against all the others together. Five
+# of our learners can also handle several classes *directly*. The two SVMs cannot, so their last cells are empty.
 
 # %% tags=["long"]
 import warnings
@@ -422,35 +471,40 @@ from sklearn.multiclass import OneVsRestClassifier
 
 # Colab's scikit-learn divides 0 by 0 where no tree claims a slice. The predicted class is unaffected.
 warnings.filterwarnings("ignore", "Fold .*invalid value encountered in divide")
-strategies = {}
+strategies = {name: {} for name in learners}
 for name, learner in learners.items():
     ways = {"one-versus-one": classifiers[name], "one-versus-rest": OneVsRestClassifier(learner)}
-    ways |= {} if "SVM" in name else {"direct": learner}
-    results = {
-        way: btlib.evaluate(pipeline(model, blocks), data, n_folds=ablation_folds) for way, model in ways.items()
-    }
-    strategies[name] = {way: result.accuracy for way, result in results.items()}
+    if "SVM" not in name:
+        ways["direct"] = learner
+    for way, model in ways.items():
+        strategies[name][way] = btlib.evaluate(pipeline(model, blocks), data, n_folds=ablation_folds).accuracy
 lesson.table("strategies", pd.DataFrame(strategies).T, data)
 
+
 # %% [markdown]
-# Compare the differences along a row with those down a column. For most learners the strategy matters far less than
-# the choice of learner.
+# Compare the differences along a row with those down a column. For most learners, the way of combining classes matters
+# less than the choice of learner.
 #
-# Finally we keep the pipeline's scores for the comparison in notebook 6, and do the same with the paper's own two
-# networks if their weights are here. If not, two lines say "not run", and nothing else depends on them.
+# Finally we keep the scores for the comparison in [notebook 6](06_comparison.ipynb). We also try the paper's own two
+# networks. If their weights are not here, a line says "not run", and nothing else depends on them.
+
 
 # %%
-original = available({"alexnet": False, "googlenet": True})
-for chosen in [blocks, original] if len(original) == 3 else [blocks]:
-    model = pipeline(classifiers["best for each pair"], chosen)
+def score_in_full(name, blocks):
+    model = pipeline(classifiers["best for each pair"], blocks)
     stages = {
         "as published": btlib.evaluate(model, sample, "slice", n_folds=paper_folds),
         "fresh by slice": btlib.evaluate(model, data, "slice"),
         "by patient": btlib.evaluate(model, data),
     }
-    name = "Shirzad" if chosen is original else f"Shirzad on {' + '.join(list(chosen)[1:]) or 'GLCM alone'}"
     lesson.record(name, stages, data)
     print(name, stages["fresh by slice"], stages["by patient"], sep="\n")
+
+
+score_in_full(f"Shirzad on {' + '.join(list(blocks)[1:]) or 'GLCM alone'}", blocks)
+with lesson.attempt("Shirzad"):
+    original = {"alexnet": deep_block("alexnet", False), "googlenet": deep_block("googlenet", True)}
+    score_in_full("Shirzad", {"GLCM": GLCMFeatures()} | original)
 
 # %% [markdown]
 # ## Exercises
@@ -467,7 +521,7 @@ def homogeneity(counts):
 
 
 if check(homogeneity):
-    for name, image in {"blobs": blobs, "stripes": stripes}.items():
+    for name, image in {"patches": patches, "stripes": stripes}.items():
         print(f"{name}: {homogeneity(cooccurrence(image, 4)):.2f}")
 
 
@@ -512,7 +566,7 @@ if check(contests_needed):
 #
 # <details><summary>A pituitary slice enters the contest of glioma against meningioma. Does that spoil the vote?</summary>
 #
-# No. It hands one of them a meaningless win, but pituitary can still take both of its own contests.
+# No. It gives one of them a meaningless win, but pituitary can still take both of its own contests.
 #
 # </details>
 #
@@ -525,20 +579,22 @@ if check(contests_needed):
 # ### Experiments
 #
 # 1. Count `cooccurrence(stripes.T, 4)` on paper, then check it. Why does `GLCMFeatures` add up four directions?
-# 2. Take `Equalise()` out of the pipeline. Does it earn its place?
+# 2. Take `Equalise()` out of the pipeline. Does it help?
 # 3. Compute the texture features on the tumour alone, by zeroing everything outside `data.masks`. Whatever the score,
 #    why could a hospital not use this model as it stands?
 
 # %% [markdown]
 # ## Summary
 #
-# - Once fixed features are computed, a small classifier trains on them in seconds, and makes a strong baseline.
+# - Once fixed features are computed, a small classifier trains on them in seconds, and makes a strong
+#   [baseline](../docs/glossary.md#baseline).
 # - A step that looks at one image may run before the split. A step that learns from many belongs inside the pipeline.
 # - One-versus-one turns a two-class learner into a vote. Choosing a learner for each pair needs its own inner folds.
-# - Ablate before you give credit: here the pretrained features matter much more than texture or the voting scheme.
+# - Do an ablation before you praise a part. Here the pretrained features matter much more than texture or the voting
+#   scheme.
 #
 # ## Further reading
 #
-# - scikit-image's example of [GLCM texture
-#   features](https://scikit-image.org/docs/stable/auto_examples/features_detection/plot_glcm.html).
+# - scikit-image's example of
+#   [GLCM texture features](https://scikit-image.org/docs/stable/auto_examples/features_detection/plot_glcm.html).
 # - scikit-learn's user guide, [Multiclass algorithms](https://scikit-learn.org/stable/modules/multiclass.html).

@@ -1,7 +1,7 @@
 # ---
 # jupyter:
 #   jupytext:
-#     cell_metadata_filter: tags,-all
+#     cell_metadata_filter: tags,jupyter,-all
 #     notebook_metadata_filter: -jupytext.text_representation.jupytext_version
 #     text_representation:
 #       extension: .py
@@ -18,27 +18,29 @@
 #
 # <!-- colab 06_comparison -->
 #
-# We have rebuilt four papers, each in its own way. Now we put the three that use Figshare side by side, on the same
-# patients and the same folds. (Irmak's comes last.) We add the baselines that any claim should be measured against, and
-# ask which differences are real.
+# We have rebuilt four papers, each in its own way. Now we put the three that use
+# [Figshare](../docs/glossary.md#figshare) side by side, on the same patients and the same
+# [folds](../docs/glossary.md#fold). (Irmak's paper comes last.) We add simple
+# [baselines](../docs/glossary.md#baseline), and ask which differences are real.
 #
 # **By the end you can**
 #
-# - trace a published accuracy down to what remains for unseen patients;
-# - test whether one model beats another, by resampling patients in pairs;
+# - follow a published [accuracy](../docs/glossary.md#accuracy) down to what remains for new patients;
+# - build a [bootstrap](../docs/glossary.md#bootstrap), and use it to test whether one model beats another;
 # - weigh accuracy against cost;
 # - find the patients whom no model gets right.
 #
-# **You need** notebooks 1 and 2. The others help, but you need not have run them: the course comes with their results on
-# real scans. **Run time** on two CPU cores: about a minute under `demo`, and up to 15 minutes under `class`, which
-# downloads five pretrained networks. `paper` is made for a GPU.
+# **You need** [notebook 1](01_data.ipynb) and [notebook 2](02_cnn_design.ipynb). You do not have to run the others,
+# because the course comes with their results on real scans. **Run time:** to be measured Some
+# [pretrained](../docs/glossary.md#pretrained) [networks](../docs/glossary.md#network) are downloaded on first use.
 
 # %% tags=["parameters"]
 profile = "demo"  # @param ["demo", "class", "paper"]
 pack = ""  # @param {type:"string"}
 drive = False  # @param {type:"boolean"}
 
-# %% tags=["setup"]
+# %% tags=["setup"] jupyter={"source_hidden": true}
+# @title Set-up: run this cell as it is { display-mode: "form" }
 import subprocess
 import sys
 from importlib.metadata import distributions
@@ -75,7 +77,8 @@ import seaborn as sns
 
 import btlib
 from btlib import plots
-from btlib.course.exercises import check
+from btlib.course import drawings
+from btlib.course.exercises import answer_or_solution, check
 from btlib.course.lesson import Lesson
 
 lesson = Lesson("06", profile)
@@ -84,9 +87,9 @@ settings = lesson.settings
 # %% [markdown]
 # ## The baselines
 #
-# A score means little until you know what costs nothing. The floor is to ignore the picture and always answer the
-# largest class. Notebook 1 gave us a second baseline, the nearest thumbnail. `lesson.record` keeps a method's scores in
-# a small table, as the earlier notebooks did.
+# A score means little until you know what a simple method gets. The simplest ignores the picture, and always answers
+# the largest class. [Notebook 1](01_data.ipynb) gave us a second baseline, the nearest thumbnail. `lesson.record` keeps
+# a method's scores in a small table, as the earlier notebooks did.
 
 # %%
 from sklearn.dummy import DummyClassifier
@@ -95,12 +98,17 @@ data = lesson.load(settings.baseline_size)
 lesson.record("largest class", {"by patient": btlib.evaluate(DummyClassifier(random_state=0), data)}, data, size=np.nan)
 
 # %% [markdown]
-# The papers also compare themselves with large networks that were *pretrained* on ImageNet, a million photographs of
-# everyday things. ResNet, MobileNet, Inception and VGG are families of them. There are two ways to reuse one. *Frozen*,
-# it only supplies its inner values as *features*, and a *logistic regression*, which is a single dense layer, learns
-# the classes. *Fine-tuned*, all its weights go on training, on our slices and at a low learning rate. The papers
-# fine-tune, which needs a GPU, so only a full run of `paper` does. That run also adds VGG19, AlexNet and GoogLeNet.
-# (The papers use the first MobileNet, and we its successor, V2.)
+# The papers also compare themselves with large networks that were pretrained on
+# [ImageNet](../docs/glossary.md#imagenet), a million everyday photographs. [ResNet](../docs/glossary.md#resnet),
+# MobileNet, Inception and VGG are families of such networks. There are two ways to use one again:
+#
+# - **[Frozen](../docs/glossary.md#frozen).** It only supplies its inner values as
+#   [features](../docs/glossary.md#feature). A [logistic regression](../docs/glossary.md#logistic-regression), which is
+#   a single [dense layer](../docs/glossary.md#dense-layer), learns the classes from them.
+# - **Fine-tuned.** All its weights go on training, on our [slices](../docs/glossary.md#slice) and at a low
+#   [learning rate](../docs/glossary.md#learning-rate).
+#
+# The papers fine-tune. That needs a GPU, so only the [profile](../docs/glossary.md#profile) `paper` does it.
 
 # %%
 from sklearn.pipeline import make_pipeline
@@ -114,101 +122,81 @@ def frozen(name, data):
     return make_pipeline(DeepFeatures(name), StandardScaler(), logistic_regression(alpha=100))
 
 
+def by_slice_and_patient(model, data):
+    return {"fresh by slice": btlib.evaluate(model, data, "slice"), "by patient": btlib.evaluate(model, data)}
+
+
 # %% [markdown]
-# A large `alpha` holds the regression's weights down, which suits thousands of features and few patients. We fixed it
-# beforehand, and use the same for every network. A network whose weights cannot be had is reported as not run.
+# A large `alpha` keeps the regression's weights small, which suits many features and few patients. We fixed it in
+# advance, and use the same value for every network. A network whose weights cannot be downloaded is reported as not
+# run.
 
 # %%
-from btlib.models.pretrained import WeightsUnavailable
-
+ways = {"frozen": frozen, "fine-tuned": lambda name, data: btlib.CNNClassifier(name)}
+claims = {"vgg19, fine-tuned": 0.9305}
 for name in settings.baselines:
-    method = f"{name}, {'fine-tuned' if settings.fine_tune else 'frozen'}"
-    try:
-        model = btlib.CNNClassifier(name) if settings.fine_tune else frozen(name, data)
-        if settings.fine_tune:
-            lesson.estimate(model, data, fits=10)
-        stages = {"fresh by slice": btlib.evaluate(model, data, "slice"), "by patient": btlib.evaluate(model, data)}
-    except WeightsUnavailable as cause:
-        lesson.not_run(method, cause)
-        continue
-    published = {"as published": stages["fresh by slice"]} if settings.fine_tune else {}
-    lesson.record(method, published | stages, data, claimed=0.9305 if method == "vgg19, fine-tuned" else np.nan)
+    method = f"{name}, {settings.reuse}"
+    with lesson.attempt(method):
+        stages = by_slice_and_patient(ways[settings.reuse](name, data), data)
+        lesson.record(method, stages, data, claimed=claims.get(method, np.nan))
+        print(method, stages["by patient"], sep=" on ")
 
 # %% [markdown]
 # Irmak's three tasks use other data, so each gets a frozen ResNet-18 of its own to be compared with.
 
 # %%
-from btlib.data.tasks import TaskUnavailable
-
-for task in ("detect", "type", "grade"):
-    try:
-        other = lesson.load(settings.baseline_size, task)
-        model = frozen("resnet18", other)
-    except (OSError, TaskUnavailable) as cause:
-        lesson.not_run(f"resnet18, frozen, for {task}", cause)
-        continue
-    stages = {"fresh by slice": btlib.evaluate(model, other, "slice"), "by patient": btlib.evaluate(model, other)}
-    lesson.record("resnet18, frozen", stages, other, task)
+for task in ["detect", "type", "grade"]:
+    with lesson.attempt(f"resnet18, frozen, for {task}"):
+        other = lesson.load(data.size, task)
+        lesson.record("resnet18, frozen", by_slice_and_patient(frozen("resnet18", other), other), other, task)
 
 # %% [markdown]
 # ## Reading the records
 #
-# There are up to two sets of records: yours, from the notebooks that you have run under this profile, and the
-# *committed* ones, which come with the course. They may rest on different data, so we never mix them. If you have run
-# notebooks 2, 4 and 5, or brought data of your own, what follows uses yours. Otherwise it uses the committed ones. The
-# corner of each figure says which, or just "Real scans" where a run of `class` writes to the committed files. Rows
-# called tumour-guided come from notebook 7, and join yours once you have run it.
+# If you have run [notebook 2](02_cnn_design.ipynb), [notebook 4](04_btc_fcnn_chaining.ipynb) and
+# [notebook 5](05_classic_features_ovo.ipynb) under this profile, the rest of this notebook uses your own records.
+# Otherwise it uses the *committed* records, which come with the course. We never mix the two, and the corner of each
+# figure says which it shows. Rows called "tumour-guided" come from [notebook 7](07_beyond_the_papers.ipynb).
 
 # %%
-yours, committed = lesson.recorded()
-is_complete = all(yours.results["method"].str.startswith(name).any() for name in ["cnn12", "BTC-fCNN", "Shirzad on"])
-records = yours if is_complete or lesson.own_data or committed is None else committed
+records = lesson.comparison()
 table = records.table()
-print(records.origin)
 
 # %% [markdown]
-# ## The headline
+# ## The main result
 #
 # Each row has up to four marks, which usually run from right to left. The star is the paper's claim, where it makes
-# one. The diamond is our rebuild under the paper's own *protocol*, its way of splitting, training and testing. The
-# square gives every fold fresh weights, but still splits by slice. The dot keeps patients apart, and is the only mark
-# that says anything about new patients.
+# one. The diamond is our rebuild under the paper's own [protocol](../docs/glossary.md#protocol), which is its way of
+# splitting, training and testing. The square gives every fold fresh weights, but still splits by slice. The dot keeps
+# patients apart. It is the only mark that says anything about new patients.
 
 # %%
 lesson.figure("headline", plots.headline(table), records)
 
 # %% [markdown]
-# If there is another set of records, here is the same figure for it.
-
-# %%
-for name, others in {"headline_yours": yours, "headline_committed": committed}.items():
-    if others not in (None, records):
-        lesson.figure(name, plots.headline(others.table()), others)
-
-# %% [markdown]
-# The course also comes with a run at the papers' own image sizes and epochs. That is the one to hold against their
-# claims. If its corner says "short", the 12-layer CNN was tested on only one of its five splits, which widens its
-# interval.
+# The course also comes with a run at the papers' own image sizes and numbers of [epochs](../docs/glossary.md#epoch).
+# That is the one to compare with their claims. In it, the 12-layer [CNN](../docs/glossary.md#cnn) (`cnn12`) was tested
+# on only one of its five splits, so its [interval](../docs/glossary.md#interval) is wider.
 
 # %%
 full_size = lesson.reproduction()
-if full_size and profile != "paper":
-    lesson.figure("headline_paper", plots.headline(full_size.table()), full_size)
+lesson.figure("headline_paper", plots.headline(full_size.table()), full_size)
 
 # %% [markdown]
-# The steps have different causes, and only two of them are leakage.
+# The three steps have different causes, and only two of them are [leakage](../docs/glossary.md#leakage).
 #
-# - **Star to diamond** is how far our rebuild falls short. The smaller profiles use smaller images and fewer epochs,
-#   and every rebuild has to guess at details that the paper left out.
-# - **Diamond to square**, for BTC-fCNN, comes from carrying weights across folds (notebook 4). For Shirzad's pipeline
-#   the two differ because the paper uses only a sample of the slices. For the 12-layer CNN they coincide.
-# - **Square to dot** comes from neighbouring slices of one patient. It is largest for the nearest thumbnail, which can do
-#   little but memorise.
+# - **Star to diamond.** Where our score under a paper's own protocol is below its claim, the cause is our rebuild, and
+#   not leakage. Every rebuild has to guess details that the paper left out.
+# - **Diamond to square.** For BTC-fCNN, this step comes from carrying weights across folds
+#   ([notebook 4](04_btc_fcnn_chaining.ipynb)). For Shirzad's [pipeline](../docs/glossary.md#pipeline), the two differ
+#   because the paper uses only a sample of the slices. For the 12-layer CNN they are the same.
+# - **Square to dot.** This step comes from other slices of the same patient. It is largest for the nearest thumbnail,
+#   which can do little but memorise.
 #
-# The table gives the numbers. `published leak` is the leak of the paper's protocol. Everything to the right of it is
-# measured by patient. Note `size`, the side of a slice in pixels: where image sizes differ, a gap mixes the method with
-# its resolution. Under `demo`, Shirzad's pipeline and the frozen networks also get only half of each patient's slices,
-# to save time.
+# The table gives the numbers of the first figure. `published leak` is the [leak](../docs/glossary.md#leak) of the
+# paper's protocol. Everything to the right of it is measured by patient. `size` is the width of a slice in pixels.
+# Where sizes differ, a gap may come from the size and not from the method. Under `demo`, Shirzad's pipeline and the
+# frozen networks also get only half of each patient's slices, to save time.
 
 # %%
 as_claimed = ["claimed", "as published", "published leak", "published leak found"]
@@ -218,39 +206,70 @@ for method, cause in records.not_run().items():
     print(f"{method}: {cause}")
 
 # %% [markdown]
-# ## Which gaps are real?
+# ## The bootstrap
 #
-# It is tempting to call two methods equal when their intervals overlap. But much of each interval comes from which
-# patients are in the collection, and that luck is *shared*: a hard patient is hard for both. A *paired* test cancels it.
-# We draw patients with replacement, score every method on the same draw, and look at the differences.
+# With other patients, every score would be a little different. We cannot collect new patients, but the *bootstrap*
+# imitates that. From our $n$ test patients, draw $n$ at random, and allow the same patient to be drawn again. If
+# patient $g$ has $t_g$ slices, of which $r_g$ got the right answer, the draw's score is
 #
-# All it needs is each method's count of right and wrong answers for each patient. `times_drawn` says how often each
-# patient comes up in each of 5,000 draws.
+# $$\text{accuracy} = \frac{\sum_{g \text{ drawn}} r_g}{\sum_{g \text{ drawn}} t_g}$$
+#
+# Do this thousands of times. The middle 95 % of the scores is the interval. We draw patients and not slices, because a
+# patient's slices tend to be right or wrong together.
+
+# %%
+drawings.bootstrap()
+
+
+# %% [markdown]
+# **Build it.** The arrays `right` and `total` hold $r_g$ and $t_g$. Each row of `draws` holds the positions of the
+# patients in one draw. Return an array with the accuracy of each draw.
+
+
+# %% tags=["exercise"]
+def bootstrap(right, total, draws):
+    return ...
+
+
+bootstrap = answer_or_solution(bootstrap)
+
+# %% [markdown]
+# The records hold each method's counts for each patient. We score every method on the *same* 5,000 draws, in percent.
 
 # %%
 counts = records.groups.pivot(index="group", columns="method")
 right = counts["right"][table.index].dropna(axis=1)  # without any method that was tested on only some patients
 slices = right + counts["wrong"][right.columns]
-times_drawn = np.random.default_rng(0).multinomial(len(right), np.full(len(right), 1 / len(right)), size=5000)
-draws = pd.DataFrame(100 * (times_drawn @ right.to_numpy()) / (times_drawn @ slices.to_numpy()), columns=right.columns)
-draws.shape
+draws = np.random.default_rng(0).integers(len(right), size=(5000, len(right)))
+drawn = pd.DataFrame({name: 100 * bootstrap(right[name].to_numpy(), slices[name].to_numpy(), draws) for name in right})
+drawn.quantile([0.025, 0.975]).T.set_axis(["low", "high"], axis=1).round(1)
+
 
 # %% [markdown]
-# Each row of `draws` holds every method's accuracy on one imagined collection of patients. Gaps are in percentage
-# *points*. A gap is *noise* if the middle 95 % of its values includes zero. That means that these patients cannot tell
-# the two methods apart, and not that the methods are equal.
+# These are close to the intervals in the table above. They are not quite equal, because the draws are random, and
+# because `btlib` widens an interval that rests on too few mistakes.
+#
+# ## Which gaps are real?
+#
+# It is tempting to call two methods equal when their intervals overlap. But much of each interval comes from which
+# patients were drawn, and both methods share that luck. A hard patient is hard for both. A *paired* test removes the
+# shared luck: it subtracts the two scores draw by draw.
+#
+# Gaps are in percentage *points*. We call a gap *noise* if the middle 95 % of its values includes zero. That means that
+# these patients cannot tell the two methods apart. It does not mean that the methods are equal.
 
 
 # %%
 def gap(first, second):
-    low, high = (draws[first] - draws[second]).quantile([0.025, 0.975])
+    low, high = (drawn[first] - drawn[second]).quantile([0.025, 0.975])
     points = 100 * (table.loc[first, "accuracy"] - table.loc[second, "accuracy"])
     return {"points behind": points, "low": low, "high": high, "verdict": "noise" if low <= 0 <= high else "real"}
 
 
-leader, *behind = names = list(draws)
+leader, *behind = names = list(drawn)
+gaps = pd.DataFrame.from_dict({name: gap(leader, name) for name in behind}, orient="index")
 print("Behind", leader)
-lesson.table("gaps", pd.DataFrame.from_dict({name: gap(leader, name) for name in behind}, orient="index"), records)
+lesson.table("gaps", gaps, records)
 
 # %% [markdown]
 # Here is every pair. A cell is the lead of its row over its column, in points, and grey cells are noise.
@@ -266,16 +285,16 @@ ax.set(xlabel="method behind", ylabel="method ahead", title="lead in points; gre
 lesson.figure("gaps", figure, records)
 
 # %% [markdown]
-# Three cautions. We picked the leader from these same scores, so its lead is a little too large.
-# With this many pairs, about one in twenty of those that are truly equal will look real by chance. And we
-# resampled patients but not training runs: another random seed moves a small network by a point or more, so even a
-# "real" gap describes these fitted models, and not their architectures for all time.
+# There are three reasons for caution. We picked the leader from these same scores, so its lead is a little too large.
+# Among pairs that are truly equal, about one in twenty will look real by chance. And we drew patients, but did not
+# train again. Another [seed](../docs/glossary.md#seed) moves a small network by a point or more. So even a "real" gap
+# describes these trained models, and not every model of their kind.
 #
 # ## What does accuracy cost?
 #
-# Parameters and multiply-adds count the networks only, at the image size used. Training time is for one fold. It includes
-# computing frozen features, but not the days of pretraining that somebody else paid for. Times depend on the machine, and
-# a prediction is timed within a batch.
+# The [parameters](../docs/glossary.md#parameter) and [multiply-adds](../docs/glossary.md#multiply-add) are those of the
+# networks only, at the image size used. The training time is for one fold. It includes computing frozen features, but
+# not the pretraining that somebody else paid for. Times depend on the machine.
 
 # %%
 from btlib.course.records import COSTS
@@ -285,12 +304,12 @@ lesson.figure("costs", plots.costs(table.drop(index="largest class"), COSTS[1:])
 
 # %% [markdown]
 # The cost axes are logarithmic. The nearest thumbnail has no network, so the first panel leaves it out. A method is
-# worth considering only if no other lies both above it and to its left.
+# worth considering only if no other method is both above it and to its left.
 #
-# ## Who is always misjudged?
+# ## Who always gets the wrong answer?
 #
-# An average hides who pays for the mistakes. We order the patients by how often the methods get them right, and show the
-# hardest. Patients are numbered, not named.
+# An average hides who suffers from the mistakes. We order the patients by how often the methods get them right, and
+# show the hardest. Patients have numbers here, and no names.
 
 # %%
 per_patient = (right / slices).drop(columns="largest class")
@@ -305,7 +324,8 @@ ax.set(xlabel="patient, and true class", ylabel="method")
 lesson.figure("hardest_patients", figure, records)
 
 # %% [markdown]
-# A dark column is a patient whom every method gets wrong. We count those for whom no method is right on even half of the slices.
+# A dark column is a patient whom every method gets wrong. We count the patients for whom every method is wrong on more
+# than half of the slices.
 
 # %%
 always_wrong = (per_patient < 0.5).all(axis=1)
@@ -316,15 +336,16 @@ lesson.table("always_wrong", tally.rename_axis("class"), records)
 
 # %% [markdown]
 # When unrelated methods fail on the same patient, look at the scans before you build a larger model. The tumour may be
-# unusual, or lie where another kind usually does, or the label may be wrong. If they fail on *different* patients,
-# combining them is likely to help.
+# unusual, or lie where another kind usually does, or the [label](../docs/glossary.md#label) may be wrong. If the
+# methods fail on *different* patients, combining them is likely to help.
 #
 # ## Irmak's tasks: other data
 #
-# These rows come from LGG and Sartaj (or from phantoms), so they cannot be compared with the rows above. The stars come
-# from yet other collections, with metastases and grade IV, which our real data lack. Sartaj lacks some patient IDs, so its
-# dots may still leak. Where notebook 2 ran no five folds, its row is from
-# the balanced 60:20:20 split, with other test slices than the ResNet's: compare those only roughly, by balanced accuracy.
+# These rows come from the collections LGG and Sartaj of [notebook 2](02_cnn_design.ipynb), or from
+# [phantoms](../docs/glossary.md#phantom). So they cannot be compared with the rows above. The stars come from yet other
+# collections, which we do not have. Sartaj lacks some patient IDs, so its dots may still leak. Where
+# [notebook 2](02_cnn_design.ipynb) ran only the 60:20:20 split, its test slices differ from the ResNet's. Compare those
+# rows only roughly, by [balanced accuracy](../docs/glossary.md#balanced-accuracy).
 
 # %%
 others = records.other_tasks()
@@ -364,14 +385,14 @@ def gap_interval(first, second):
 
 
 if check(gap_interval):
-    first, second = draws[leader].to_numpy(), draws[behind[0]].to_numpy()
+    first, second = drawn[leader].to_numpy(), drawn[behind[0]].to_numpy()
     print("Paired:  ", np.round(gap_interval(first, second), 1))
     print("Unpaired:", np.round(gap_interval(first, second[::-1]), 1))
 
 
 # %% [markdown]
-# **3.** Return the positions of the methods for which no other is both more accurate and cheaper. Each array
-# has one number for each method.
+# **3.** Return the positions of the methods for which no other is both more accurate and cheaper. Each array has one
+# number for each method.
 
 
 # %% tags=["exercise"]
@@ -401,7 +422,7 @@ if check(worth_considering):
 #
 # </details>
 #
-# <details><summary>Which step of the headline figure is never leakage?</summary>
+# <details><summary>Which step of the main figure is never leakage?</summary>
 #
 # Star to diamond. It is the distance between the paper and our rebuild, under one protocol.
 #
@@ -409,8 +430,8 @@ if check(worth_considering):
 #
 # ### Experiments
 #
-# 1. Replace the logistic regression in `frozen` by an RBF SVM. Record it under a new name. Then run the cells from
-#    "Reading the records" again, with `records = yours` in the first.
+# 1. Replace the logistic regression in `frozen` by scikit-learn's `SVC(random_state=0)`, and run that cell and the next
+#    again. Which network gains most?
 # 2. You must classify a slice in under a millisecond on a laptop. Which method do you pick, and what do you give up?
 
 # %% [markdown]
@@ -428,5 +449,5 @@ if check(worth_considering):
 #
 # - SciPy's [`bootstrap`](https://docs.scipy.org/doc/scipy/reference/generated/scipy.stats.bootstrap.html), and its
 #   option `paired`.
-# - scikit-learn's example of a [statistical comparison of
-#   models](https://scikit-learn.org/stable/auto_examples/model_selection/plot_grid_search_stats.html).
+# - scikit-learn's example of a
+#   [statistical comparison of models](https://scikit-learn.org/stable/auto_examples/model_selection/plot_grid_search_stats.html).

@@ -1,7 +1,7 @@
 # ---
 # jupyter:
 #   jupytext:
-#     cell_metadata_filter: tags,-all
+#     cell_metadata_filter: tags,jupyter,-all
 #     notebook_metadata_filter: -jupytext.text_representation.jupytext_version
 #     text_representation:
 #       extension: .py
@@ -18,25 +18,31 @@
 #
 # <!-- colab 07_beyond_the_papers -->
 #
-# Under a fair test the papers' networks lose much of their accuracy. In this notebook we try to win it back, with a
-# network that learns from the tumour masks where to look. Then we treat our own result as we treated theirs.
+# Under a fair test, the papers' [networks](../docs/glossary.md#network) lose much of their
+# [accuracy](../docs/glossary.md#accuracy). In this notebook we try to win it back, with a network that learns from the
+# tumour [masks](../docs/glossary.md#mask) where to look. Then we check our own result as strictly as we checked theirs.
 #
 # **By the end you can**
 #
-# - improve a model one change at a time, on validation patients;
-# - explain attention, and teach it with masks that are not needed afterwards;
-# - test where a network looks, and what else would predict its labels;
-# - check its probabilities, let it abstain, and save it.
+# - improve a model one change at a time, on [validation](../docs/glossary.md#validation) patients;
+# - write a [loss](../docs/glossary.md#loss) that teaches [attention](../docs/glossary.md#attention) from masks;
+# - test where a network looks, and what else would predict its [labels](../docs/glossary.md#label);
+# - check its probabilities, let it decline to answer, and save it.
 #
-# **You need** notebooks 1, 2 and 6. **Run time** on two CPU cores: about two minutes under `demo`, and up to an hour
-# under `class`. Finished folds are kept on disk, so an interrupted run picks up where it stopped.
+# **You need** [notebook 1](01_data.ipynb), [notebook 2](02_cnn_design.ipynb) and [notebook 6](06_comparison.ipynb).
+# **Run time:** to be measured Finished [folds](../docs/glossary.md#fold) are kept on disk, so an interrupted run goes
+# on where it stopped.
+#
+# Under `demo`, training is too brief for these networks to learn much. Read the committed table that follows each of
+# yours. The text describes those real results.
 
 # %% tags=["parameters"]
 profile = "demo"  # @param ["demo", "class", "paper"]
 pack = ""  # @param {type:"string"}
 drive = False  # @param {type:"boolean"}
 
-# %% tags=["setup"]
+# %% tags=["setup"] jupyter={"source_hidden": true}
+# @title Set-up: run this cell as it is { display-mode: "form" }
 import subprocess
 import sys
 from importlib.metadata import distributions
@@ -72,6 +78,7 @@ from functools import partial
 import jax
 import matplotlib.pyplot as plt
 import numpy as np
+import optax
 import pandas as pd
 from flax import nnx
 from scipy import ndimage, optimize, special
@@ -79,237 +86,284 @@ from sklearn.base import clone
 
 import btlib
 from btlib import plots
-from btlib.course.exercises import check
+from btlib.course import drawings
+from btlib.course.exercises import answer_or_solution, check
 from btlib.course.lesson import Lesson
 from btlib.evaluation import folds, holdout
-from btlib.models import Guided
 
 lesson = Lesson("07", profile)
 settings = lesson.settings
 data = lesson.load(settings.guided_size)
-has_masks = data.masks is not None and data.masks.any()
 data
 
 # %% [markdown]
 # ## Why the papers' networks fail on new patients
 #
-# A label says one thing about a whole slice, and the tumour is a few pixels in a hundred. With only a couple of hundred
-# patients, remembering skulls is an easier way to get the training labels right than finding tumours. We will make
-# two changes that take the easy way away.
+# A label says one thing about a whole [slice](../docs/glossary.md#slice), but the tumour covers only a few pixels in a
+# hundred. With about two hundred patients, the easiest way to get the training labels right is to remember each head.
+# We will make two changes that prevent this.
 #
-# The first is *augmentation*: each time a slice is used, it is turned, zoomed, shifted and mirrored at random, and its
-# greys, focus and noise are varied. The diagnosis stays the same, but the exact picture never comes back. The mask
-# moves with it. Here is one slice, six times.
+# The first is [augmentation](../docs/glossary.md#augmentation). Each time a slice is used, it is turned, zoomed,
+# shifted and mirrored at random. Its greys, sharpness and noise are varied too. The class stays the same, but the exact
+# picture never comes back. The mask moves with the picture. Here is one slice, six times.
 
 # %%
 from btlib.training.augmentation import augment
 
 copies = data[[len(data) // 2] * 6]
 moved, moved_masks = augment(copies.images, copies.masks, jax.random.key(0))
-shown = replace(copies, images=255 * np.array(moved), masks=np.array(moved_masks) if has_masks else None)
-lesson.figure("augmented", plots.slices(shown), data)
+lesson.figure("augmented", plots.slices(replace(copies, images=255 * moved, masks=moved_masks)), data)
 
 # %% [markdown]
-# Varying the focus matters more than it seems. Turning a picture blurs it a little, because new pixels are mixed from old
-# ones. Left at that, a network would train only on soft slices, and be tested only on sharp ones.
+# ## Attention, guided by masks
 #
-# The second change is to the network's last step. Its convolutions turn a slice into a grid of *cells*, one for every
-# square of 16 x 16 pixels. Each cell casts a *vote*, which is a logit for each class. Each also gets a score, and a
-# softmax over all the cells turns the scores into *attention*: positive weights that add up to 1. The answer is the
-# weighted sum of the votes.
-
+# The second change is to the network's last step. Its [convolutions](../docs/glossary.md#convolution) turn a slice into
+# a grid of *cells*, one for every square of 16 x 16 pixels. Each cell $c$ gives a *vote* $v_c$, which is a
+# [logit](../docs/glossary.md#logit) for each class. It also gives a score $s_c$ for its own importance. A
+# [softmax](../docs/glossary.md#softmax) over all the cells turns the scores into the attention $a_c$. The network's
+# logits $z$ are the weighted sum of the votes:
+#
+# $$a_c = \frac{e^{s_c}}{\sum_d e^{s_d}} \qquad\qquad z = \sum_c a_c\, v_c$$
 
 # %%
-def answer(scores, votes):
-    weights = special.softmax(scores)
-    return weights, weights @ votes
-
-
-votes = np.array([[1.0, 0.0], [1.0, 0.0], [1.0, 0.0], [0.0, 2.0]])  # four cells and two classes
-for scores in ([0, 0, 0, 0], [0, 0, 0, 4]):
-    weights, logits = answer(scores, votes)
-    print(f"scores {scores}: attention {weights.round(2)}, answer {logits.round(2)}")
+drawings.guided_attention()
 
 # %% [markdown]
-# One cell can outvote all the rest, if it holds the attention. Nothing so far says *which* cell should. That is what
-# the masks are for. During training we add a second cross-entropy to the loss, between the attention and the mask,
-# which is shrunk to the grid and scaled to add up to 1. It is small only if the network looks at the tumour. A third
-# asks the tumour's own cells to vote rightly. Here is the second, with the tumour in the last of four cells.
+# One cell can outvote all the rest, if it has the attention. The masks say *which* cell should have it. Let $t_c$ be
+# the share of the tumour that lies in cell $c$, let $y$ be the true class, and let CE be the
+# [cross-entropy](../docs/glossary.md#cross-entropy). Our loss has three terms:
+#
+# $$L = \underbrace{\text{CE}(z,\, y)}_{\text{wrong answer}} \;\; \underbrace{- \sum_c t_c \log a_c}_{\text{looks away}} \;\; + \;\; \underbrace{\text{CE}\Big(\sum_c t_c\, v_c,\; y\Big)}_{\text{tumour votes wrongly}}$$
+#
+# The second term is small only if the attention lies on the tumour. The third computes the answer as if the attention
+# were already perfect. It teaches the tumour's cells to vote for the true class from the first step on. **To predict,
+# the network needs no mask.**
+#
+# In the code, `network.look` returns $\log a$ and $v$. `smooth_labels` aims at a probability a little under 100 %,
+# which is called *label smoothing*.
 
 # %%
-mask = np.array([0, 0, 0, 1.0])
-for scores in ([0, 0, 0, 4.0], [0, 0, 0, 0.0], [4.0, 0, 0, 0]):
-    print(scores, f"loss for looking away: {-(mask / mask.sum()) @ special.log_softmax(scores):.2f}")
+from btlib.models.guided import Guided, tumour_shares
+
+
+def weighted_vote(weights, votes):
+    return (weights[..., None] * votes).sum(axis=(1, 2))
+
+
+def guided_loss(network, images, labels, masks, key):
+    log_attention, votes = network.look(images)
+    logits = weighted_vote(jax.numpy.exp(log_attention), votes)
+    wanted = optax.smooth_labels(jax.nn.one_hot(labels, votes.shape[-1]), 0.05)
+    wrong_answer = optax.softmax_cross_entropy(logits, wanted)
+    if masks is None:
+        return wrong_answer, logits
+    tumour = tumour_shares(masks, cells=votes.shape[1])
+    looks_away = -(tumour * log_attention).sum(axis=(1, 2))
+    votes_wrongly = optax.softmax_cross_entropy(weighted_vote(tumour, votes), wanted)
+    return wrong_answer + looks_away + votes_wrongly, logits
+
 
 # %% [markdown]
-# **To predict, the network needs no mask.** It averages its answers for the slice and its mirror image. The code is in
-# `btlib/models/guided.py`.
-#
-# Masks also offer a way to save time: train on a *window*, half as wide as the slice, placed at random but always
-# holding the tumour's middle. That is a quarter of the pixels. A network made only of convolutions can still be run on
-# whole slices later.
-#
+# `Guided` supplies the convolutions. They form a [ResNet](../docs/glossary.md#resnet), a network whose layers each add
+# a correction to their input. We define two [recipes](../docs/glossary.md#recipe) with our loss. One is a small ResNet
+# that starts *from scratch*, with random weights. The other is the first three of ResNet-18's four stages,
+# [pretrained](../docs/glossary.md#pretrained) on photographs. To predict, both average their answers for the slice and
+# its mirror image.
+
+# %%
+shared = {"loss": guided_loss, "augment": True, "warmup_steps": 60, "cosine_decay": True}
+scratch = btlib.CNNClassifier(partial(Guided, pretrained=False), epochs=15, learning_rate=0.003, **shared)
+pretrained = btlib.CNNClassifier(partial(Guided, stages=3), epochs=8, learning_rate=0.0015, **shared)
+
+# %% [markdown]
 # ## One change at a time
 #
-# An *ablation* adds or removes one change at a time, to show what each is worth. It compares *recipes*, or networks
-# with their training settings, so we must not look at test patients. We take the first fold's training patients, and
-# set a quarter of them aside for validation. To keep this quick, we train each recipe once, and briefly.
+# An [ablation](../docs/glossary.md#ablation) adds one change at a time, to show what each is worth. We use it to choose
+# a recipe, so it must not look at test patients. We take the first fold's training patients, and set a quarter of them
+# aside for validation.
 
 # %%
 small = lesson.load(settings.ablation_size)
 train, test = folds(data, n_folds=settings.guided_folds)[0]
-learn, validation = (train[rows] for rows in holdout(data[train], 0.25))
-print(f"{len(learn)} slices to learn from, {len(validation)} to validate on, {len(test)} untouched")
+fitting, validation = (train[rows] for rows in holdout(data[train], 0.25))
+print(f"{len(fitting)} slices to learn from, {len(validation)} to validate on, {len(test)} untouched")
+
+
+def validate(net, data):
+    return btlib.evaluate(net, data, [(fitting, validation)])
+
 
 # %% [markdown]
-# We start from a small *ResNet*, a network whose layers each add a correction to their input, with fewer weights than
-# BTC-fCNN has at its paper's size. The next two steps add augmentation and masks. The fourth swaps the network for the
-# first three of ResNet-18's four stages, pretrained on photographs, which needs fewer epochs. The last row is a side
-# branch: the third step again, in windows.
+# The first two steps hide the masks, so the loss has only its first term. To save time, we train each step once, and
+# for fewer [epochs](../docs/glossary.md#epoch) than above.
 
 # %%
-windowed = btlib.CNNClassifier("tumour_guided_small", **settings.ablation_changes)
-whole = btlib.CNNClassifier(partial(Guided, pretrained=False, window=1), **vars(windowed.recipe()))
-unmasked = replace(small, masks=None)
-steps = {
-    "attention alone": (clone(whole).set_params(augment=False), unmasked),
-    "+ augmentation": (whole, unmasked),
-    "+ masks": (whole, small),
-    "+ pretraining": (btlib.CNNClassifier("tumour_guided", **settings.ablation_pretrained), small),
-    "masks in windows, no pretraining": (windowed, small),
+brief, unmasked = clone(scratch).set_params(**settings.ablation_changes), replace(small, masks=None)
+ladder = {
+    "attention alone": validate(clone(brief).set_params(augment=False), unmasked),
+    "+ augmentation": validate(brief, unmasked),
 }
-if not has_masks:
-    print("These data have no masks, so the two steps that need them are left out.")
-    del steps["+ masks"], steps["masks in windows, no pretraining"]
-ladder = {name: btlib.evaluate(net, given, [(learn, validation)]) for name, (net, given) in steps.items()}
+
+# %% [markdown] tags=["masks"]
+# Now we add the masks. They also offer a way to save time. The library's `"tumour_guided_small"` is our small network
+# and loss, but it trains on a *window* of each slice. The window is half as wide as the slice, and is placed at random
+# around the tumour. A network that is made only of convolutions can still predict on whole slices.
+
+# %% tags=["masks"]
+ladder["+ masks"] = validate(brief, small)
+windowed = btlib.CNNClassifier("tumour_guided_small", **settings.ablation_changes)
+ladder["+ masks, in windows"] = validate(windowed, small)
+
+# %% [markdown]
+# The last step uses whole slices again, with the pretrained network.
 
 # %%
-scores = btlib.compare(ladder)
-lesson.table("ablation", scores[["accuracy", "low", "high", "loss", "fit seconds"]], small)
+ladder["+ pretraining"] = validate(clone(pretrained).set_params(**settings.ablation_pretrained), small)
+lesson.table("ablation", btlib.compare(ladder)[["accuracy", "low", "high", "loss", "fit seconds"]], small)
 lesson.figure("ablation", plots.accuracies(ladder), small)
 
 # %% [markdown]
-# Read the intervals before the dots. With so few validation patients, and one random seed, only a large step is more
-# than luck. A step may also pay in time and not in accuracy: compare the `fit seconds` with and without windows.
-# Augmentation makes the task harder, so a short training may lose by it. Under `demo`, training is too brief for any
-# step to show, in accuracy or in time: read the committed table instead.
+# On real scans, the masks make the largest difference. Read the [intervals](../docs/glossary.md#interval) before the
+# dots: with so few validation patients, and one [seed](../docs/glossary.md#seed), only a large step is more than luck.
+# A step may also save time and not add accuracy. Compare the `fit seconds` with and without windows.
 #
 # ## The fair test
 #
-# Two final candidates go to the test folds, once each: the pretrained network, and the small one in windows. That one
-# starts *from scratch*, with random weights, and so shows what the training does without any help from photographs.
+# Two final candidates go to the test folds: the pretrained network, and the small one in windows. The small one shows
+# what the masks achieve without any help from photographs.
 
 # %%
+net = clone(pretrained).set_params(**settings.guided_changes)
+small_net = btlib.CNNClassifier("tumour_guided_small", **settings.scratch_changes)
 medium = lesson.load(settings.scratch_size)
-candidates = {
-    "tumour-guided, from scratch": (btlib.CNNClassifier("tumour_guided_small", **settings.scratch_changes), medium),
-    "tumour-guided": (btlib.CNNClassifier("tumour_guided", **settings.guided_changes), data),
-}
-if profile == "paper":
-    lesson.estimate(*candidates["tumour-guided"], fits=10)
 finals = {}
-for name, (net, given) in candidates.items():
-    finals[name] = btlib.evaluate(net, given, n_folds=settings.guided_folds)
+for name, candidate, given in [("tumour-guided, from scratch", small_net, medium), ("tumour-guided", net, data)]:
+    finals[name] = btlib.evaluate(candidate, given, n_folds=settings.guided_folds)
     lesson.record(name, {"by patient": finals[name]}, given)
 result = finals["tumour-guided"]
 model = result.models[0]  # it has never seen the patients in `test`
 
 # %% [markdown]
-# Some published scores use the publisher's folds (notebook 1), so `paper` has those too. They divide some
-# families of IDs, and so leak a little.
+# Some published scores use the publisher's folds ([notebook 1](01_data.ipynb)), so the
+# [profile](../docs/glossary.md#profile) `paper` adds those.
 
 # %%
-if settings.guided_official and data.folds is not None:
-    finals["tumour-guided, official folds"] = btlib.evaluate(*candidates["tumour-guided"], split="official")
-scores = btlib.compare(finals)
-lesson.table(
-    "scores", scores[["accuracy", "low", "high", "balanced accuracy", "AUC", "leak", "leak found"]], medium, data
-)
+for split in settings.guided_official:
+    finals[f"tumour-guided, {split} folds"] = btlib.evaluate(net, data, split)
+scores = btlib.compare(finals)[["accuracy", "low", "high", "balanced accuracy", "AUC", "leak", "leak found"]]
+lesson.table("scores", scores, medium, data)
 lesson.figure("confusion", plots.confusions(finals), medium, data)
 
 # %% [markdown]
-# One caution: all the folds share a recipe, and the first fold's validation patients are the other folds' test patients.
-# Having chosen the recipe on them flatters these scores slightly. So does the fact that each candidate has a forerunner,
-# whose mistakes on these test folds we studied. With the pretrained network at two sizes, under `class` and
-# `paper`, that makes five candidates in all.
+# These scores are a little too good, for two reasons. The first fold's validation patients, on whom we chose the
+# recipe, are test patients in the other folds. And earlier versions of both candidates were scored on these test folds,
+# where we studied their mistakes. The [model card](../docs/model-card.md) counts them.
 #
-# Here is the headline figure of notebook 6 with the new rows. If you have not run the earlier notebooks under this
-# profile, it shows the committed results. Under `demo` the new rows had only a third of the slices, two folds and a few
-# epochs, so do not rank them by it.
+# Here is the main figure of [notebook 6](06_comparison.ipynb), with the new rows. If you have not run the earlier
+# notebooks under this profile, it shows the committed results.
 
 # %%
-yours, committed = lesson.recorded()
-is_yours = "cnn12" in set(yours.results["method"]) or lesson.own_data or committed is None
-records = yours if is_yours else committed
+records = lesson.comparison()
 lesson.figure("headline", plots.headline(records.table()), records)
 
 # %% [markdown]
 # ## Where does it look?
 #
-# A good score can have a bad reason. *Grad-CAM* makes a *heat map*, a picture of which places drove the answer, for any
-# convolutional network: it weights each of the last feature maps by how much it raises the winning logit, and adds them
-# up. We train some of the papers' networks on our three classes, and compare them with ours on slices that none of them
-# trained on. The *control* is our network untrained, with random weights. Yellow is hottest, and the white
-# outline is the mask.
+# A good score can have a bad reason. A *heat map* is a picture of which places led to the answer.
+# [Grad-CAM](../docs/glossary.md#grad-cam) makes one for any [CNN](../docs/glossary.md#cnn). It takes the last
+# [feature maps](../docs/glossary.md#feature-map) $A_k$, and the logit $z$ of the winning class. Each map gets a weight
+# $\alpha_k$, which is its mean [gradient](../docs/glossary.md#gradient) over the rows $i$ and columns $j$. The heat $H$
+# is the positive part of the weighted sum:
+#
+# $$\alpha_k = \operatorname*{mean}_{i,j} \frac{\partial z}{\partial A_{k,i,j}} \qquad\qquad H = \text{ReLU}\Big(\sum_k \alpha_k A_k\Big)$$
 
 # %%
-marked = test[data.masks[test].any(axis=(1, 2))] if has_masks else test
-sample = np.random.default_rng(0).permutation(marked)[: settings.guided_sample]
+drawings.grad_cam()
 
-# %% tags=["long"]
+
+# %%
+def weigh_maps(maps, gradients):  # both have the shape (slices, rows, columns, channels)
+    weights = gradients.mean(axis=(1, 2), keepdims=True)
+    return nnx.relu((weights * maps).sum(axis=-1))
+
+
+# %% [markdown]
+# `grad_cam` finds the maps and their gradients, calls our function, and enlarges the result. We use test slices that no
+# network here has trained on. The *control* is our network with random weights. For our own network, we can also draw
+# the attention itself.
+
+# %%
 from btlib.heat_maps import attention, grad_cam
 
-heat = {}
+sample = np.random.default_rng(0).permutation(test)[: settings.guided_sample]
+shown = data[sample]
+untrained = Guided(data.size, len(data.classes), nnx.Rngs(0), blank=True, stages=3)
+heat = {
+    "random weights, Grad-CAM": (grad_cam(untrained, shown.images, weigh_maps), shown),
+    "tumour-guided, Grad-CAM": (grad_cam(model.network_, shown.images, weigh_maps), shown),
+    "tumour-guided, attention": (attention(model.network_, shown.images), shown),
+}
+
+# %% [markdown]
+# For comparison, we train networks from the papers on the same patients. Yellow is hottest, and the white outline is
+# the mask.
+
+# %% tags=["long"]
 for name, (size, changes) in settings.explained.items():
     given = lesson.load(size)
     network = btlib.evaluate(btlib.CNNClassifier(name, **changes), given, [(train, test)]).models[0].network_
-    heat[f"{name}, Grad-CAM"] = grad_cam(network, given.images[sample]), given[sample]
-untrained = Guided(data.size, len(data.classes), nnx.Rngs(0), blank=True, stages=model.network_.stages)
-heat["random weights, Grad-CAM"] = grad_cam(untrained, data.images[sample]), data[sample]
-heat["tumour-guided, Grad-CAM"] = grad_cam(model.network_, data.images[sample]), data[sample]
-heat["tumour-guided, attention"] = attention(model.network_, data.images[sample]), data[sample]
+    heat[f"{name}, Grad-CAM"] = grad_cam(network, given.images[sample], weigh_maps), given[sample]
 lesson.figure("heat_maps", plots.heat_maps_over(heat), data)
 
-# %% [markdown]
-# Heat maps are easy to admire, and a few hand-picked ones prove nothing. With masks we can score them: how often does the
-# hottest pixel lie inside the tumour? A pixel picked at random would do so as often as the tumour's share of the slice.
-
-
-# %% tags=["long"]
-def peak_in_tumour(maps, slices):
-    peaks = maps.reshape(len(maps), -1).argmax(axis=1)
-    return slices.masks.reshape(len(maps), -1)[np.arange(len(maps)), peaks].mean()
-
-
-if has_masks:
-    hits = {"a random pixel": data.masks[sample].mean()} | {name: peak_in_tumour(*pair) for name, pair in heat.items()}
-    lesson.table("pointing", pd.DataFrame({"peak in tumour": hits}), data)
-else:
-    lesson.skip("pointing", "These data have no masks, so the heat maps cannot be scored.")
 
 # %% [markdown]
-# Judge each row against the control and not against zero, since even random filters may respond to bright patches. Our
-# network's two rows differ. Its attention is the very weight that it gives each cell. Grad-CAM is an estimate from
-# outside: it shows which cells would vote for the winner, whether or not they are listened to.
+# A few good-looking heat maps prove nothing. With masks we can score them.
+#
+# **Build it.** `heat_maps` and `masks` both have the shape (slices, rows, columns). Return the share of slices whose
+# hottest pixel lies inside the mask.
+
+
+# %% tags=["exercise"]
+def peak_in_tumour(heat_maps, masks):
+    return ...
+
+
+peak_in_tumour = answer_or_solution(peak_in_tumour)
+
+# %% [markdown]
+# A pixel that is picked at random lies inside the tumour as often as the tumour's share of the slice.
+
+# %% tags=["masks"]
+hits = {name: peak_in_tumour(maps, slices.masks) for name, (maps, slices) in heat.items()}
+lesson.table("pointing", pd.DataFrame({"peak in tumour": {"a random pixel": shown.masks.mean()} | hits}), data)
+
+# %% [markdown]
+# Compare each row with the control and not with zero, since even random [filters](../docs/glossary.md#filter) may
+# respond to bright patches. On real scans, the papers' networks seldom point at the tumour. Our network's two rows
+# differ. Its attention is the weight that it really gives to each cell. Grad-CAM is only an estimate from outside the
+# network.
 #
 # ## What else predicts the label?
 #
-# A *shortcut* is a clue that works in this collection and need not work in the next hospital. To find one, remove what
-# ought to matter and see what accuracy is left. We make three damaged copies of the data.
+# A [shortcut](../docs/glossary.md#shortcut) is a clue that works in this collection, but may not work in the next
+# hospital. To find one, remove what ought to matter, and see what accuracy is left. We make damaged copies of the data.
 
 # %%
 tiny = lesson.load(64)
 heads = np.array([ndimage.binary_fill_holes(image > 25) for image in tiny.images])
 views = {"whole slice": tiny.images, "head outline alone": 255 * heads}
-if has_masks:
-    views |= {"tumour blanked out": tiny.images * ~tiny.masks, "mask alone": 255 * tiny.masks}
-views = {name: replace(tiny, images=images.astype(np.uint8), masks=None) for name, images in views.items()}
-examples = replace(tiny[[sample[0]] * len(views)], images=np.array([view.images[sample[0]] for view in views.values()]))
+
+# %% tags=["masks"]
+views |= {"tumour blanked out": tiny.images * ~tiny.masks, "mask alone": 255 * tiny.masks}
+
+# %%
+damaged = {name: replace(tiny, images=images.astype(np.uint8), masks=None) for name, images in views.items()}
+examples = replace(tiny[[sample[0]] * len(views)], images=np.array([images[sample[0]] for images in views.values()]))
 lesson.figure("views", plots.slices(examples, views, outline=False), tiny)
 
 # %% [markdown]
-# One plain classifier, notebook 5's support vector machine on thumbnails, is trained and tested on each copy, by
-# patient.
+# On each copy we train and test one plain classifier, by patient. It is the [SVM](../docs/glossary.md#svm) of
+# [notebook 5](05_classic_features_ovo.ipynb), on the [PCA](../docs/glossary.md#pca) of small thumbnails.
 
 # %%
 from sklearn.decomposition import PCA
@@ -319,42 +373,40 @@ from sklearn.svm import SVC
 from btlib.features import Thumbnails
 
 plain = make_pipeline(Thumbnails(24), PCA(0.9, svd_solver="covariance_eigh", random_state=0), SVC(C=3, random_state=0))
-shortcuts = {name: btlib.evaluate(plain, view, n_folds=settings.guided_folds) for name, view in views.items()}
+shortcuts = {name: btlib.evaluate(plain, view, n_folds=settings.guided_folds) for name, view in damaged.items()}
 largest_class = pd.Series(data.labels).value_counts(normalize=True).max()
 lesson.figure("shortcuts", plots.accuracies(shortcuts, baseline=largest_class), tiny)
 scores = btlib.compare(shortcuts)
 lesson.table("shortcuts", scores[["accuracy", "low", "high", "balanced accuracy"]], tiny)
 
 # %% [markdown]
-# Whatever the outline earns above the dotted line comes with no tumour in sight: it tells where the slice passes
-# through the head, and slices were chosen where the tumour is. Blanking is a weaker test than it seems, because the
-# black hole gives away the mask, and the last row shows what place and shape are worth by themselves. Radiologists use
-# those clues too.
+# The outline of the head scores above the dotted line, with no tumour in sight. It tells where the slice passes through
+# the head, and the slices were chosen where the tumour is. Blanking the tumour is a weaker test than it seems, because
+# the black hole shows the mask. The last row shows what place and shape are worth by themselves.
 #
-# A *confounder* is something that goes with the label for reasons outside the picture. In Figshare, every patient ID that
-# starts with `MR` is a glioma, so those scans may have come by another route. Might the model be recognising the route?
+# A *confounder* is something that goes with the label for reasons outside the picture. In
+# [Figshare](../docs/glossary.md#figshare), every patient whose ID starts with `MR` has a
+# [glioma](../docs/glossary.md#glioma). Those scans may come from another scanner or hospital. Could the model be
+# recognising that source? (No [phantom](../docs/glossary.md#phantom) has such an ID.)
 
 # %%
 rows = result.predictions.assign(right=result.predictions["label"] == result.predictions["predicted"])
-if data.patients is not None and (is_mr := np.char.startswith(data.patients, "MR")).any():
-    by_source = rows.groupby([rows["label"], np.where(is_mr[rows["index"]], "MR...", "other")])
-    table = by_source.agg(slices=("right", "size"), patients=("group", "nunique"), accuracy=("right", "mean"))
-    lesson.table("id_prefix", table.rename_axis(["class", "ID"]), data)
-else:
-    lesson.skip("id_prefix", f"No patient ID in the {data.name} data starts with MR.")
+by_source = rows.groupby([rows["label"], np.where(rows["group"].astype(str).str.startswith("MR"), "MR...", "other")])
+table = by_source.agg(slices=("right", "size"), patients=("group", "nunique"), accuracy=("right", "mean"))
+lesson.table("id_prefix", table.rename_axis(["class", "ID"]), data)
 
 # %% [markdown]
-# With real scans, compare the two rows of gliomas. If the model leaned on the source, it would do clearly worse on the
-# gliomas that share their source with the other classes. A gap raises that suspicion, though those gliomas may also
-# just be harder. Only scans from another hospital could lay it to rest.
+# On real scans, compare the two rows of gliomas. If the model depended on the source, it would do clearly worse on the
+# gliomas that share their source with the other classes. A gap is a warning, though those gliomas may also just be
+# harder. Only scans from another hospital could decide it.
 #
 # ## Are its probabilities right?
 #
 # A model's *confidence* is the probability that it gives to its answer. It is *calibrated* if, of the answers that it
-# gives with 80 % confidence, 80 % are right. A common repair is *temperature scaling*: divide the logits by one number
-# before the softmax. Above 1 it softens the probabilities, and below 1 it sharpens them. No answer changes. The
-# temperature is learnt, so it needs patients of its own: we use the ablation's pretrained model, fit the temperature on
-# its validation patients, and judge it on the untouched ones.
+# gives with 80 % confidence, 80 % are right. A common repair is *temperature scaling*: $p = \text{softmax}(z / T)$. A
+# temperature $T$ above 1 makes the model less confident, and one below 1 makes it more confident. No answer changes.
+# $T$ is learnt, so it needs patients of its own. We take the ablation's pretrained model, learn $T$ on its validation
+# patients, and judge it on the untouched ones.
 
 # %%
 last = ladder["+ pretraining"].models[0]
@@ -369,8 +421,8 @@ def loss(temperature, logits, rows):
 temperature = optimize.minimize_scalar(loss, bounds=(0.1, 10), args=(validation_logits, validation)).x
 
 # %% [markdown]
-# A *reliability diagram* sorts the answers by confidence into bins of equal size, and plots each bin's accuracy against
-# its mean confidence. The *calibration error* is the mean distance from the diagonal.
+# The next figure sorts the answers by confidence into eight [groups](../docs/glossary.md#group) of equal size. It plots
+# each group's accuracy against its mean confidence. The *calibration error* is the mean distance from the diagonal.
 
 # %%
 figure, ax = plt.subplots(figsize=(7, 5))
@@ -379,9 +431,9 @@ report = {}
 for name, t in {"as trained": 1.0, "scaled": temperature}.items():
     p = special.softmax(test_logits / t, axis=1)
     answers = pd.DataFrame({"confidence": p.max(axis=1), "accuracy": p.argmax(axis=1) == truth[test]})
-    batches = answers.sort_values("confidence").groupby(8 * np.arange(len(test)) // len(test)).mean()
-    ax.plot(batches["confidence"], batches["accuracy"], "o-", label=name)
-    error = (batches["confidence"] - batches["accuracy"]).abs().mean()
+    bins = answers.sort_values("confidence").groupby(8 * np.arange(len(test)) // len(test)).mean()
+    ax.plot(bins["confidence"], bins["accuracy"], "o-", label=name)
+    error = (bins["confidence"] - bins["accuracy"]).abs().mean()
     report[name] = {"temperature": t, "loss": loss(t, test_logits, test), "calibration error": error}
 ax.set(xlabel="mean confidence", ylabel="accuracy")
 ax.legend()
@@ -389,12 +441,12 @@ lesson.figure("reliability", figure, small)
 lesson.table("calibration", pd.DataFrame(report).T, small)
 
 # %% [markdown]
-# Points above the diagonal are too modest, and points below it too sure. Our training aims at a confidence a little
-# under 100 % on purpose, which is called *label smoothing*, so modesty would be no surprise. Scaling need not help: a
-# temperature from so few patients is itself noisy.
+# Points above the diagonal are not confident enough, and points below it are too confident. Scaling does not always
+# help, because a temperature from so few patients is itself uncertain.
 #
-# Confidence is useful even when it is not calibrated. The model may *abstain* on its least confident slices, and pass them
-# to a person. *Coverage* is the share that it still answers. Here we return to the final model and all its test folds.
+# Confidence is useful even when it is not calibrated. The model may *abstain* on its least confident slices: it gives
+# no answer, and passes them to a person. *Coverage* is the share that it still answers. Here we return to the final
+# model and all its test folds.
 
 # %%
 ranked = rows["right"].iloc[np.argsort(-result.scores.max(axis=1).to_numpy())].to_numpy()
@@ -406,12 +458,12 @@ ax.grid()
 lesson.figure("coverage", figure, data)
 
 # %% [markdown]
-# The curve describes the trade. To *use* it, you would choose the threshold on validation patients.
+# To *use* this curve, you would choose the threshold on validation patients.
 #
 # ## One answer for each patient
 #
-# A diagnosis belongs to a person, and we have several slices of each. Averaging their probabilities lets the clear slices
-# outvote the doubtful ones. (A patient with slices of two classes counts once for each.)
+# A diagnosis belongs to a person, and we have several slices of each. If we average their probabilities, the clear
+# slices can outvote the doubtful ones.
 
 # %%
 pooled = result.scores.groupby([rows["group"], rows["label"]]).mean()
@@ -421,30 +473,29 @@ table = {name: {"right": each.sum(), "of": len(each), "accuracy": each.mean()} f
 lesson.table("patients", pd.DataFrame(table).T, data)
 
 # %% [markdown]
-# Patients with few slices now count as much as those with many, so this score can go either way.
+# Patients with few slices now count as much as those with many, so this score can be higher or lower.
 #
 # ## Other scanners
 #
-# We have no second hospital, but we can spoil the test slices in ways that scanners differ. Each kind comes twice. Only
-# the weaker noise and the weaker blur lie within the range of our augmentation.
+# We have no scans from a new hospital, but we can spoil the test slices in ways in which scanners differ. Each kind of
+# damage comes twice. Our augmentation covers only the weaker noise and the weaker blur.
 
 # %%
-images, rng = data.images[sample] / 255, np.random.default_rng(0)
-spoilt = {
-    "unchanged": images,
-    **{f"noise {share:.0%}": abs(images + rng.normal(0, share, images.shape)) for share in (0.03, 0.1)},
-    **{
-        f"blur {share:.1%}": ndimage.gaussian_filter(images, share * data.size, axes=(1, 2)) for share in (0.004, 0.012)
-    },
-    **{f"contrast: power {power}": images**power for power in (0.5, 2)},
-}
-accuracies = {name: model.score(changed, data.labels[sample]) for name, changed in spoilt.items()}
+images, rng = shown.images / 255, np.random.default_rng(0)
+spoilt = {"unchanged": images}
+for share in [0.03, 0.1]:
+    spoilt[f"noise {share:.0%}"] = abs(images + rng.normal(0, share, images.shape))
+for share in [0.004, 0.012]:
+    spoilt[f"blur {share:.1%}"] = ndimage.gaussian_filter(images, share * data.size, axes=(1, 2))
+for power in [0.5, 2]:
+    spoilt[f"contrast: power {power}"] = images**power
+accuracies = {name: model.score(changed, shown.labels) for name, changed in spoilt.items()}
 lesson.table("robustness", pd.DataFrame({"accuracy": accuracies}), data)
 
 # %% [markdown]
 # Noise is given as a share of the brightest value, and blur as a share of the slice's width. A power below 1 brightens
 # the middle greys, and one above 1 darkens them. This is one fold's model on a sample of its test slices, so look only
-# for large falls. A cure for one is to widen the augmentation.
+# for large falls. Stronger augmentation can repair such a fall.
 #
 # ## Keeping the model
 #
@@ -457,31 +508,27 @@ assert np.allclose(again.predict_proba(data.images[sample[:8]]), model.predict_p
 print(f"{file.name}: {file.stat().st_size / 1e6:.0f} MB, classes {again.classes_.tolist()}")
 
 # %% [markdown]
-# In a terminal, `btlib predict MODEL FILE...` now classifies new files. It answers for any picture at all, even a healthy
-# head or a cat, with one of the classes that it knows. `docs/model-card.md` lists its limits. It is not for clinical use.
+# In a terminal, `btlib predict MODEL FILE...` now classifies new files. It answers with one of its three classes for
+# any picture, even a healthy head or a cat. The [model card](../docs/model-card.md) lists its limits. It is not for
+# clinical use.
 
 # %% [markdown]
 # ## Exercises
 #
 # Replace each `...` and run the cell. `check` tries your function on small examples, and gives a hint if it is wrong.
 #
-# **1.** The hottest pixel is a harsh test. What share of a heat map's total lies inside the mask? `heat` and `mask` are
-# arrays of one shape, for one slice.
+# **1.** The hottest pixel is a strict test. What share of a heat map's total lies inside the mask? `heat` and `mask`
+# are arrays of one shape, for one slice.
 
 
-# %% tags=["exercise"]
+# %% tags=["exercise", "masks"]
 def attention_on_tumour(heat, mask):
     return ...
 
 
 if check(attention_on_tumour):
-    from btlib.heat_maps import attention
-
-    if has_masks:
-        few = data[sample[:16]]
-        shares = map(attention_on_tumour, attention(model.network_, few.images), few.masks)
-        print(f"{np.mean(list(shares)):.0%} of the attention, on {few.masks.mean():.0%} of the pixels")
-
+    shares = map(attention_on_tumour, heat["tumour-guided, attention"][0], shown.masks)
+    print(f"{np.mean(list(shares)):.0%} of the attention, on {shown.masks.mean():.0%} of the pixels")
 
 # %% [markdown]
 # **2.** The model answers only when its confidence reaches `threshold`. How accurate are those answers? `probabilities`
@@ -540,7 +587,8 @@ if check(ensemble):
 #
 # ### Experiments
 #
-# 1. Repeat the last row of the ablation with `random_state=1` and `2`. Which steps are larger than that spread?
+# 1. Remove `votes_wrongly` from the loss, and run the ablation again. Is the change larger than that from
+#    `random_state=1`?
 # 2. Give each training slice the mask of some other slice. Predict what happens to accuracy and to attention, then try
 #    it.
 # 3. On the validation patients, choose the confidence below which `last` must abstain to be 99 % right. Does that hold

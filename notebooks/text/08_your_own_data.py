@@ -1,7 +1,7 @@
 # ---
 # jupyter:
 #   jupytext:
-#     cell_metadata_filter: tags,-all
+#     cell_metadata_filter: tags,jupyter,-all
 #     notebook_metadata_filter: -jupytext.text_representation.jupytext_version
 #     text_representation:
 #       extension: .py
@@ -19,22 +19,24 @@
 # <!-- colab 08_your_own_data -->
 #
 # A project seldom starts with a tidy array. It starts with a folder from a data-sharing site such as Kaggle, or an
-# export from a hospital. This notebook takes such a folder through the whole course, and you can use it as the frame
-# for your own project.
+# export from a hospital. This notebook takes such a folder through the whole course. You can use it as the starting
+# point for your own project.
 #
 # **By the end you can**
 #
-# - load class folders, a zip, a manifest, DICOM or NIfTI;
-# - audit data for copies, conflicting labels and shortcuts, and act on what you find;
-# - test a model fairly beside its baselines;
+# - load folders, zip files, tables of files, and the formats of hospitals;
+# - check data for copies, conflicting [labels](../docs/glossary.md#label) and
+#   [shortcuts](../docs/glossary.md#shortcut), and act on what you find;
+# - test a model fairly beside its [baselines](../docs/glossary.md#baseline);
 # - save the model, use it on new files, and hand in a one-page report.
 #
-# **You need** notebooks 1 and 7. **Run time** on two CPU cores: about a minute under `demo`, and up to ten under
-# `class` for the example folder. For 3,000 slices of your own, allow an hour.
+# **You need** [notebook 1](01_data.ipynb) and [notebook 7](07_beyond_the_papers.ipynb). **Run time:** to be measured
+# That is for the example folder. More [slices](../docs/glossary.md#slice) take longer.
 
 # %% [markdown]
-# Set `path`, below, to where your data are. On Windows, write it as `r"C:\scans"`. Left empty, the notebook makes a
-# messy folder of phantoms to practise on. For real work use the profile `"class"`, since `"demo"` trains only briefly,
+# Set `path`, below, to where your data are. On Windows, write it as `r"C:\scans"`. If it is empty, the notebook makes a
+# messy folder of [phantoms](../docs/glossary.md#phantom) to practise on, under any
+# [profile](../docs/glossary.md#profile). For real work use the profile `"class"`, since `"demo"` trains only briefly,
 # on small pictures.
 
 # %% tags=["parameters"]
@@ -43,7 +45,8 @@ pack = ""  # @param {type:"string"}
 drive = False  # @param {type:"boolean"}
 path = ""  # @param {type:"string"}
 
-# %% tags=["setup"]
+# %% tags=["setup"] jupyter={"source_hidden": true}
+# @title Set-up: run this cell as it is { display-mode: "form" }
 import subprocess
 import sys
 from importlib.metadata import distributions
@@ -77,7 +80,7 @@ import numpy as np
 
 import btlib
 from btlib import plots
-from btlib.course.exercises import check
+from btlib.course.exercises import answer_or_solution, check
 from btlib.course.lesson import Lesson
 
 lesson = Lesson("08", profile, path)
@@ -88,33 +91,32 @@ settings = lesson.settings
 #
 # | You have | What to pass | Where patients come from |
 # |---|---|---|
-# | A folder for each class, perhaps inside `Training/` and `Testing/` | the folder above them, or a zip of it | unknown, but a folder inside a class stays in one fold |
-# | DICOM, the format of scanners, with one file for each slice | class folders, or a manifest | each file's header |
-# | NIfTI, the format of research, with one file for a whole volume | a manifest that names each volume and its mask | the manifest |
+# | A folder for each class, perhaps inside `Training/` and `Testing/` | the folder above them, or a zip of it | unknown, but a folder inside a class stays in one [fold](../docs/glossary.md#fold) |
+# | [DICOM](../docs/glossary.md#dicom), the format of scanners, with one file for each slice | class folders, or a [manifest](../docs/glossary.md#manifest) | each file's header |
+# | [NIfTI](../docs/glossary.md#nifti), the format of research, with one file for a whole volume | a manifest that names each volume and its [mask](../docs/glossary.md#mask) | the manifest |
 # | Anything else | a *manifest*: a CSV or Excel table with the columns `image`, `label`, `patient` and perhaps `mask` | the manifest |
 #
 # A *volume* is a stack of slices, and a *header* is the notes that a file keeps beside its pixels. A manifest is worth
-# the trouble, since ordinary picture files do not say whose head they show. `docs/own-data.md` has the details.
+# the trouble, since ordinary picture files do not say whose head they show. The
+# [page on your own data](../docs/own-data.md) has the details.
 #
-# The example folder has the faults that real ones have. We know what they are, so we can see whether the audit finds them.
+# The example folder has the faults that real ones have. We know what they are, so we can see whether the audit finds
+# them.
 
 # %%
 from btlib.course.messy import FAULTS, write_messy_folder
 
-if lesson.own_data:
-    source, new_files = lesson.own_data, None
-else:
+source, new_files = lesson.own_data, None
+if not source:
     source, new_files = write_messy_folder(lesson.outputs / "example")
-    print(
-        "The example is made of phantoms, which are no evidence about real scans. Planted in it:", *FAULTS, sep="\n- "
-    )
+    print("The example is made of phantoms, with these faults:", *FAULTS, sep="\n- ")
 data = btlib.load(source, size=settings.own_size)
 data
 
 # %% [markdown]
 # Check that output before going on. Are those your classes, and about as many slices as you expected? If files were
-# passed over, `data.notes` names each one with its reason. Then look at some pictures. No statistic notices as quickly
-# as you do that a class is upside down, or has text burnt into it.
+# skipped, `data.notes` names each one with its reason. Then look at some pictures. No statistic notices as quickly as
+# you do that a class is upside down, or has text written on it.
 
 # %%
 lesson.figure("gallery", plots.gallery(data), data)
@@ -122,8 +124,9 @@ lesson.figure("gallery", plots.gallery(data), data)
 # %% [markdown]
 # ## The audit
 #
-# `btlib.audit` asks what a reviewer would ask. First, how much is there? A *group* is what a split never divides: a
-# patient or, without IDs, a set of copies or a folder. The fewer the groups, the less exact any score can be.
+# An *audit* is a check of the data before any training. `btlib.audit` asks what a careful reviewer would ask. First,
+# how much is there? A *[group](../docs/glossary.md#group)* is what a split never divides: a patient or, without IDs, a
+# set of copies or a folder. The fewer the groups, the less exact any score can be.
 
 # %%
 audit = btlib.audit(data)
@@ -136,9 +139,11 @@ lesson.table("findings", audit.findings(), data)
 # - An *exact duplicate* has the same pixels as an earlier slice, whatever its file is called. A *near duplicate* looks
 #   the same once both are shrunk to thumbnails: it may be a resized copy, or the next slice of the same head.
 # - *Conflicting labels* are copies of one picture in different classes. At least one of them is wrong.
-# - If the data came with a split of their own, the audit counts the test slices that its training part gives away.
+# - If the data came with a split of their own, the audit counts the test slices that have a copy or a patient in its
+#   training part.
 # - The last two rows use no pixels at all. If the size or the format of a file predicts its class, then the classes
-#   were collected in different ways. A network may learn that difference, and look as though it had learnt medicine.
+#   were collected in different ways. A [network](../docs/glossary.md#network) may learn that difference, and look as
+#   though it had learnt medicine.
 #
 # Further tables name the files. Here are the first few duplicates, and the conflicts.
 
@@ -146,25 +151,41 @@ lesson.table("findings", audit.findings(), data)
 lesson.table("duplicates", audit.duplicates.head(8), data)
 lesson.table("conflicts", audit.conflicts.head(8), data)
 
+
 # %% [markdown]
 # ## Acting on it
 #
-# We cannot tell which of two conflicting labels is right, so we drop both. We drop blank slices, and keep one of each
-# set of exact duplicates. These rules look at no model's answers, so they cannot tune the test. Your files stay as they are.
+# An exact duplicate adds nothing, and makes its picture count twice in the score. We will keep only the first copy of
+# each.
+#
+# **Build it.** `images` has the shape (slices, rows, columns). Return one true or false value for each slice: true if
+# an *earlier* slice has exactly the same pixels.
+
+
+# %% tags=["exercise"]
+def repeats(images):
+    return ...
+
+
+repeats = answer_or_solution(repeats)
+
+# %% [markdown]
+# We also drop blank slices. We cannot tell which of two conflicting labels is right, so we drop both. These rules look
+# at no model's answers, so they cannot make the test easier. Your files stay as they are.
 
 # %%
-unusable = audit.slices["conflict"] | audit.slices["blank"] | (audit.slices["duplicate"] == "exact")
+unusable = repeats(data.images).astype(bool) | audit.slices["blank"] | audit.slices["conflict"]
 clean = data[~unusable.to_numpy()]
 print(f"Dropped {unusable.sum()} of {len(data)} slices.")
 
 # %% [markdown]
 # Near duplicates stay, since `load` has put them in one group. A shortcut, such as a class whose files are all smaller,
-# cannot be cleaned away like this. Resizing hides the size of a file, but not the blur or the grain that came with it.
+# cannot be cleaned away like this. Resizing hides the size of a file, but not the blur or the noise that came with it.
 # Collect the classes alike if you can, and say so in your report if you cannot.
 #
 # ## A fair test
 #
-# We pass over any split that came with the data, and make folds of whole groups. Every class needs a group in each fold,
+# We ignore any split that came with the data, and make folds of whole groups. Every class needs a group in each fold,
 # so a rare class means fewer folds. A class of one group cannot be both learnt and tested, and is left out.
 
 # %%
@@ -176,7 +197,8 @@ n_folds = int(min([settings.own_folds, *groups_each[groups_each >= 2]]))
 print(f"{n_folds} folds of {clean}")
 
 # %% [markdown]
-# Baselines come first: the largest class, the nearest thumbnail of notebook 1, and the frozen network of notebook 6.
+# Baselines come first: the largest class, the nearest thumbnail of [notebook 1](01_data.ipynb), and the
+# [frozen](../docs/glossary.md#frozen) network of [notebook 6](06_comparison.ipynb).
 
 # %%
 from sklearn.dummy import DummyClassifier
@@ -193,34 +215,36 @@ models = {
 }
 
 # %% [markdown]
-# Then the network of notebook 7. We name it as our model *now*, before seeing any score: picking the best row afterwards
-# would be choosing on the test folds. It learns from masks if there are any. Without them it usually scores lower.
+# Then comes the network of [notebook 7](07_beyond_the_papers.ipynb), which the library has under the name
+# `"tumour_guided"`. We choose it as our model *now*, before we see any score. To pick the best row afterwards would be
+# to choose on the test folds. It learns from masks if there are any. The example has none, so the network must find out
+# by itself where to look.
 
 # %%
-if clean.masks is None:
-    print("These data have no masks, so the network must find out by itself where to look.")
-net = btlib.CNNClassifier("tumour_guided", **settings.own_changes)
-results = {
-    name: btlib.evaluate(model, clean, n_folds=n_folds) for name, model in (models | {"tumour-guided": net}).items()
-}
+net = models["tumour-guided"] = btlib.CNNClassifier("tumour_guided", **settings.own_changes)
+results = {name: btlib.evaluate(model, clean, n_folds=n_folds) for name, model in models.items()}
 lesson.figure("scores", plots.accuracies(results), clean)
 
 # %% [markdown]
-# If the figure says "leak unknown", the data have no patient IDs, and only copies and folders could be kept together.
-# One person's other slices may still lie on both sides, and notebook 1 showed what that is worth. The example does
-# leak in this way (exercise 1). A nearest thumbnail that rivals the networks is one warning sign,
-# except under `demo`, where our network has hardly begun to learn. With unequal classes, read the balanced accuracy
-# too.
+# If the figure says "[leak](../docs/glossary.md#leak) unknown", the data have no patient IDs, and only copies and
+# folders could be kept together. One person's other slices may still lie on both sides, and [notebook 1](01_data.ipynb)
+# showed how much that can raise a score. The example does leak in this way (exercise 1). With classes of unequal size,
+# read the [balanced accuracy](../docs/glossary.md#balanced-accuracy) too.
+#
+# Under `demo`, our network has hardly begun to learn. So there, a second table shows the committed result for the same
+# folder, with the full training of `class`.
 
 # %%
 scores = btlib.compare(results)
 lesson.table("scores", scores[["accuracy", "low", "high", "balanced accuracy", "leak", "leak found"]], clean)
+lesson.committed("scores")
 
 # %% [markdown]
 # ## The model to keep
 #
-# Cross-validation tested a *recipe*, and made a model in each fold along the way. For use, we train once more on all the
-# clean data. That model has no test patients left, so its score is the one that the recipe earned above.
+# [Cross-validation](../docs/glossary.md#cross-validation) tested a *[recipe](../docs/glossary.md#recipe)*, and made a
+# model in each fold along the way. For use, we train once more on all the clean data. That model has no test patients
+# left, so its score is the one that the recipe earned above.
 
 # %%
 from btlib.evaluation import fit_on_all
@@ -248,8 +272,9 @@ else:
 #
 # ## The report
 #
-# One page holds the audit, the scores with their intervals, and the mistakes. It needs no other file, and shows no scan.
-# It names no file either, because file names can name people. Add your own conclusions to `notes`.
+# One page holds the audit, the scores with their [intervals](../docs/glossary.md#interval), and the mistakes. It needs
+# no other file, and shows no scan. It names no file either, because file names can name people. Add your own
+# conclusions to `notes`.
 
 # %%
 from btlib.course.report import write_report
@@ -258,7 +283,7 @@ notes = f"{len(data) - len(clean)} slices were dropped before testing. {lesson.s
 if not lesson.own_data:
     notes += " The scans are phantoms: drawings, and no evidence about real tumours."
 report = write_report(lesson.outputs / "report.html", audit, results, title=f"Classifying {data.name}", notes=notes)
-print("Open this in a browser:", report)
+print(f"Open {report.name} in a browser. It is in this run's folder under runs/, which is called {report.parent.name}.")
 
 # %% [markdown]
 # ## Exercises
@@ -352,5 +377,5 @@ if check(groups_on_both_sides):
 # ## Further reading
 #
 # - Hugging Face's guide to [model cards](https://huggingface.co/docs/hub/model-cards), on what to tell a model's users.
-# - pydicom's example of [anonymising DICOM
-#   data](https://pydicom.github.io/pydicom/stable/auto_examples/metadata_processing/plot_anonymize.html).
+# - pydicom's example of
+#   [anonymising DICOM data](https://pydicom.github.io/pydicom/stable/auto_examples/metadata_processing/plot_anonymize.html).

@@ -1,4 +1,4 @@
-"""Optimisers, schedules, class weights and augmentations of a student's own."""
+"""Optimisers, schedules, class weights, losses and augmentations of a student's own."""
 
 import numpy as np
 import optax
@@ -17,6 +17,7 @@ IDEAS = {
     "learning_rate": "optax.linear_schedule({} / 100, 0, 8)",
     "class_weight": "dict(low={} * 3)",
     "augment": "lambda images, masks, key: (images ** (1 + {}), masks)",
+    "loss": "lambda net, x, labels, masks, key: (((net(x)[:, 0] - labels) ** 2 * {}) ** 0.75 + net(x)[:, 1], net(x))",
 }
 
 

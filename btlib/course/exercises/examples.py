@@ -1,20 +1,10 @@
-"""For each exercise: the arguments to try, a general hint, and usual mistakes with a hint for each."""
-
-from collections.abc import Callable
-from typing import Any, NamedTuple
+"""The short exercises at the end of each notebook."""
 
 import numpy as np
 from numpy import array
 
+from btlib.course.exercises.exercise import GROUPS, Exercise
 
-class Exercise(NamedTuple):
-    cases: list[tuple[Any, ...]]
-    hint: str
-    mistakes: dict[str, Callable[..., Any]]
-    in_any_order: bool = False
-
-
-GROUPS = array(["Ann", "Ann", "Ann", "Bo", "Bo", "Cy", "Di", "Di"])
 SURE = array([[0.9, 0.1], [0.2, 0.8], [0.55, 0.45], [0.3, 0.7], [0.6, 0.4]])
 
 EXERCISES = {
@@ -26,6 +16,7 @@ EXERCISES = {
             "Divide by the range, not by the old maximum.": lambda x: 255 * (x - x.min()) / x.max(),
             "That runs from 0 to 1. Go on to 255.": lambda x: (x - x.min()) / np.ptp(x),
         },
+        tolerance=0.99,  # whole numbers will do
     ),
     "leak": Exercise(
         [(GROUPS, array([0, 3, 4]), array([1, 2, 5, 6, 7])), (GROUPS, array([0, 1, 2]), array([3, 5]))],
@@ -34,6 +25,7 @@ EXERCISES = {
             "No slice is on both sides. Compare patients, not slice numbers.": lambda g, a, b: np.isin(b, a).mean(),
             "Count slices, not patients.": lambda g, a, b: np.isin(np.unique(g[b]), g[a]).mean(),
             "That is the share of the training slices.": lambda g, a, b: np.isin(g[a], g[b]).mean(),
+            "Give a share from 0 to 1, and not a percentage.": lambda g, a, b: 100 * np.isin(g[b], g[a]).mean(),
         },
     ),
     "balanced_accuracy": Exercise(
@@ -100,13 +92,12 @@ EXERCISES = {
             "At that width the detour saves nothing. Take one less.": lambda c: np.ceil(0.9 * c),
         },
     ),
-    "chain_leaks": Exercise(
-        [(GROUPS, [(array([0, 1, 2, 3, 4]), array([5, 6, 7])), (array([6, 7]), array([0, 1, 2, 5]))])],
-        "Keep a set of every patient trained on so far. Add each link's to it before you score that link.",
+    "receptive_field": Exercise(
+        [([3, 1, 2, 3], [1, 1, 2, 1]), ([6, 2, 6], [4, 2, 1])],
+        "Start at 1. Each layer adds (kernel - 1) times the product of the strides of the layers before it.",
         {
-            "That is each fold by itself. The weights also remember the earlier links.": lambda g, pairs: [
-                np.isin(g[b], g[a]).mean() for a, b in pairs
-            ]
+            "After a stride, each further step covers more pixels.": lambda k, s: 1 + sum(array(k) - 1),
+            "A layer's own stride counts only for later layers.": lambda k, s: 1 + (array(k) - 1) @ np.cumprod(s),
         },
     ),
     "steps_taken": Exercise(
@@ -132,6 +123,7 @@ EXERCISES = {
         {
             "That learns from the test rows, which is a leak.": lambda a, b: (b - b.mean(0)) / b.std(0),
             "The test rows helped to set that scale.": lambda a, b: (b - (x := np.vstack([a, b])).mean(0)) / x.std(0),
+            "StandardScaler divides by n, and not n - 1: use ddof=0.": lambda a, b: (b - a.mean(0)) / a.std(0, ddof=1),
             "Each feature needs its own mean and scale: use axis=0.": lambda a, b: (b - a.mean()) / a.std(),
         },
     ),
@@ -170,9 +162,12 @@ EXERCISES = {
         {"The map does not add up to 1. Divide by its sum.": lambda heat, mask: heat[mask].sum()},
     ),
     "accuracy_when_sure": Exercise(
-        [(SURE, array([0, 1, 1, 0, 0]), 0.65), (SURE, array([0, 1, 1, 0, 0]), 0.8)],
+        [(SURE, array([0, 1, 1, 0, 0]), 0.65), (SURE, array([0, 0, 1, 0, 0]), 0.8)],
         "A slice's confidence is the largest value in its row. Score the rows that reach the threshold.",
         {
+            "A confidence that equals the threshold reaches it: use >=.": lambda p, y, t: np.mean(
+                (p.argmax(1) == y)[p.max(1) > t]
+            ),
             "An abstention is no mistake. Divide by the number answered.": lambda p, y, t: np.mean(
                 (p.argmax(1) == y) & (p.max(1) >= t)
             ),

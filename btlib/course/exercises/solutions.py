@@ -1,11 +1,24 @@
 """The solutions, in the course's order. The checks compare answers with these, and `btlib run --solved` fills them in.
 
-Each needs only `np`, so that it can be pasted into its notebook.
+Each needs only `np` or `jax`, so that it can be pasted into its notebook.
 """
 
+import jax
 import numpy as np
 
+# Notebook 00
+
+
+def gradient_step(loss, weight, learning_rate):
+    return weight - learning_rate * jax.grad(loss)(weight)
+
+
 # Notebook 01
+
+
+def split_by_group(groups, n_folds):
+    _, group_numbers = np.unique(groups, return_inverse=True)
+    return group_numbers % n_folds
 
 
 def stretch(image):
@@ -23,6 +36,12 @@ def balanced_accuracy(labels, predicted):
 # Notebook 02
 
 
+def convolve(image, kernel, stride):
+    k = len(kernel)
+    corners = range(0, len(image) - k + 1, stride)
+    return np.array([[np.sum(image[i : i + k, j : j + k] * kernel) for j in corners] for i in corners])
+
+
 def output_side(side, kernel, stride, padding):
     return (side + 2 * padding - kernel) // stride + 1
 
@@ -37,6 +56,11 @@ def cross_entropy(logits, label):
 
 
 # Notebook 03
+
+
+def survivors(accuracies, keep):
+    best_first = np.argsort(-accuracies, kind="stable")
+    return best_first[: int(np.ceil(keep * len(accuracies)))]
 
 
 def count_fits(axes, n_folds):
@@ -58,10 +82,6 @@ def halving_epochs(n_points, epochs, keep):
 # Notebook 04
 
 
-def widest_detour(channels):
-    return max(width for width in range(channels) if channels * width + 9 * width * channels < 9 * channels**2)
-
-
 def chain_leaks(groups, pairs):
     seen, leaks = set(), []
     for train, test in pairs:
@@ -70,11 +90,38 @@ def chain_leaks(groups, pairs):
     return leaks
 
 
+def widest_detour(channels):
+    return max(width for width in range(channels) if channels * width + 9 * width * channels < 9 * channels**2)
+
+
+def receptive_field(kernels, strides):
+    field, jump = 1, 1
+    for kernel, stride in zip(kernels, strides):
+        field += (kernel - 1) * jump
+        jump *= stride
+    return field
+
+
 def steps_taken(n_slices, batch_size, epochs):
     return int(np.ceil(n_slices / batch_size)) * epochs
 
 
 # Notebook 05
+
+
+def cooccurrence(image, levels):
+    counts = np.zeros((levels, levels), int)
+    np.add.at(counts, (image[:, :-1], image[:, 1:]), 1)
+    return counts + counts.T
+
+
+def vote(margins):
+    wins, sums = {}, {}
+    for (first, second), margin in margins.items():
+        for name, lead in [(first, -margin), (second, margin)]:
+            wins[name] = wins.get(name, 0) + int(lead > 0)
+            sums[name] = sums.get(name, 0) + lead
+    return max(wins, key=lambda name: (wins[name], sums[name]))
 
 
 def homogeneity(counts):
@@ -93,6 +140,10 @@ def contests_needed(n_classes):
 # Notebook 06
 
 
+def bootstrap(right, total, draws):
+    return right[draws].sum(axis=1) / total[draws].sum(axis=1)
+
+
 def patient_accuracy(right, total):
     return np.mean(right / total)
 
@@ -109,6 +160,10 @@ def worth_considering(accuracies, costs):
 # Notebook 07
 
 
+def peak_in_tumour(heat_maps, masks):
+    return np.mean([mask.flat[heat.argmax()] for heat, mask in zip(heat_maps, masks)])
+
+
 def attention_on_tumour(heat, mask):
     return heat[mask].sum() / heat.sum()
 
@@ -123,6 +178,14 @@ def ensemble(first, second):
 
 
 # Notebook 08
+
+
+def repeats(images):
+    seen, is_repeat = set(), []
+    for image in images:
+        is_repeat.append(image.tobytes() in seen)
+        seen.add(image.tobytes())
+    return np.array(is_repeat)
 
 
 def patient_of(file):
