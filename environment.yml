@@ -7,4 +7,4 @@ dependencies:
   - pip
   - pip:
       - -c constraints.txt
-      - -e .[dev,lab]
+      - -e .[dev,lab,book,grading]

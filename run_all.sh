@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # Set up, then run the course or its checks:
 #   ./run_all.sh [demo|class|paper] [--short] [--only 04] [--data PATH] [--out DIR] [-p NAME VALUE]
+#   ./run_all.sh lab [JupyterLab options]
+#   ./run_all.sh book
 #   ./run_all.sh test [pytest options]
 #   ./run_all.sh lint
 set -euo pipefail
@@ -57,13 +59,27 @@ else
   fi
 fi
 
+needs() { # an extra, and modules that come with it
+  "$python" -c "import $2" 2>/dev/null && return
+  echo "This environment lacks some tools. Run: pip install -c constraints.txt -e '.[$1]'" >&2
+  exit 1
+}
+
 case "${1:-}" in
+  lab)
+    cd "$root" # the notebooks link to docs/, so JupyterLab must see the whole folder
+    needs lab jupyterlab
+    exec "$python" -m jupyterlab --ServerApp.root_dir="$root" notebooks/00_start_here.ipynb "${@:2}"
+    ;;
+  book)
+    cd "$root"
+    needs book 'myst_nb, sphinx_book_theme'
+    "$python" -m sphinx -M html . runs/book --conf-dir docs --fail-on-warning --fresh-env --quiet
+    echo "Open $root/runs/book/html/index.html in a browser."
+    ;;
   test | lint)
     cd "$root"
-    if ! "$python" -c 'import pytest, hypothesis, mypy, ruff, importlinter' 2>/dev/null; then
-      echo "This environment lacks the development tools. Run: pip install -c constraints.txt -e '.[dev]'" >&2
-      exit 1
-    fi
+    needs dev 'pytest, hypothesis, mypy, ruff, importlinter'
     if [ "$1" = test ]; then exec "$python" -m pytest "${@:2}"; fi
     "$python" -m ruff check .
     "$python" -m ruff format --check .

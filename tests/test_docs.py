@@ -12,6 +12,7 @@ from btlib.data.sources import NAMES
 from btlib.models.pretrained import BACKBONES
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TOOLS = ("pip", "python", "conda", "source", "jupyter", "cd", "nbgrader")  # test_assignments.py runs the last
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 
 
@@ -43,8 +44,8 @@ def test_links_lead_somewhere_and_snippets_run(page, phantom_cache, monkeypatch)
 def test_commands_reach_their_work(command, monkeypatch):
     """The work itself takes hours or needs the internet, and has tests of its own."""
     program, *arguments = shlex.split(command)
-    if program == "./run_all.sh" and arguments[:1] in (["test"], ["lint"]):
-        assert "test | lint)" in (ROOT / program).read_text(encoding="utf-8")
+    if program == "./run_all.sh" and arguments[:1] in (["test"], ["lint"], ["lab"], ["book"]):
+        assert re.search(rf"^  [a-z |]*{arguments[0]}[a-z |]*\)$", (ROOT / program).read_text("utf-8"), re.MULTILINE)
     elif program in ("./run_all.sh", "btlib"):
         check_btlib(arguments if program == "btlib" else ["run", *arguments], monkeypatch)
     else:
@@ -66,7 +67,7 @@ def check_btlib(arguments, monkeypatch):
 
 
 def check_files_and_options(program, arguments):
-    assert program.rpartition("/")[2] in ("pip", "python", "conda", "source", "jupyter"), "say how to check this one"
+    assert program.rpartition("/")[2] in TOOLS, "say how to check this one"
     files = [ROOT / word for word in arguments if word.endswith((".py", ".txt", ".yml"))]
     assert all(file.is_file() for file in files)
     for extras in re.findall(r"\.\[(.*?)\]", " ".join(arguments)):

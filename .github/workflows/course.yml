@@ -28,7 +28,7 @@ jobs:
       - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
         with: { python-version-file: .python-version, cache: pip, cache-dependency-path: constraints.txt }
-      - run: pip install --only-binary=":all:" -c constraints.txt -e ".[dev]"
+      - run: pip install --only-binary=":all:" -c constraints.txt -e ".[dev,grading]"
       - run: ./run_all.sh lint
         if: runner.os == 'Linux'
       - run: python -m pytest

@@ -18,6 +18,7 @@ from matplotlib.figure import Figure
 from sklearn.base import clone
 
 from btlib.course import parameters, records
+from btlib.course.messy import FAULTS, write_messy_folder
 from btlib.course.naming import run_name
 from btlib.course.profiles import COMMITTED, REPRODUCTION, ROOT, settings_for
 from btlib.course.tables import as_html, as_text, flatten, read_csv, write_csv
@@ -78,6 +79,13 @@ class Lesson:
         if self.on_phantoms:
             return data[:: self.settings.phantom_step.get(self.number, 1)]
         return self._testable(data) if self.own_data else data
+
+    def own_or_example(self) -> tuple[str | os.PathLike[str], Path | None]:
+        """The user's data, or else a messy example with some new files to predict."""
+        if self.own_data:
+            return self.own_data, None
+        print("The example is made of phantoms, with these faults:", *FAULTS, sep="\n- ")
+        return write_messy_folder(self.outputs / "example")
 
     def _testable(self, data: Dataset) -> Dataset:
         """A user's data without the classes that are too rare to split. Its name, on every figure, says so."""

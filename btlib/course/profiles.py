@@ -23,6 +23,10 @@ def _trainings(*axes: list[Any]) -> dict[str, list[Any]]:
     return dict(zip(["learning_rate", "momentum", "l2", "batch_size"], axes, strict=True))
 
 
+def _each(way: str, *networks: str) -> dict[str, str]:
+    return dict.fromkeys(networks, way)
+
+
 def _brief(epochs: int) -> dict[str, int]:
     return {"epochs": epochs, "batch_size": 16, "warmup_steps": 8}
 
@@ -75,11 +79,11 @@ SETTINGS: dict[str, tuple[Any, Any, Any]] = {
     ),
     "baseline_size":      (65,      160,     224),
     "baselines":          (
-        ["resnet18", "mobilenet_v2"],
-        ["resnet18", "resnet50", "mobilenet_v2", "inception_v3"],
-        ["resnet18", "resnet50", "mobilenet_v2", "inception_v3", "vgg16", "vgg19", "alexnet", "googlenet"],
+        _each("frozen", "resnet18", "mobilenet_v2"),
+        _each("frozen", "resnet18", "resnet50", "mobilenet_v2", "inception_v3"),
+        _each("fine-tuned", "resnet18", "resnet50", "mobilenet_v2", "inception_v3", "vgg16", "vgg19", "alexnet",
+              "googlenet"),
     ),
-    "reuse":              ("frozen", "frozen", "fine-tuned"),
     # Notebook 07. Changes are to a network's default recipe.
     "guided_size":        (64,      112,     192),
     "guided_changes":     (_brief(3), {"epochs": 6}, {}),
@@ -98,8 +102,7 @@ SETTINGS: dict[str, tuple[Any, Any, Any]] = {
     ),
     # Notebook 08
     "own_size":           (64,      128,     192),
-    "own_folds":          (2,       5,       5),
-    "own_changes":        (_brief(2), {}, {}),
+    "own_changes":        (_brief(1), {}, {}),
 }
 # fmt: on
 
@@ -111,8 +114,7 @@ SHORT: dict[str, Any] = {
     "cnn12_repeats": 1,
     "btc_chain_variants": [],
     "baseline_size": 227,
-    "baselines": ["resnet18", "resnet50", "mobilenet_v2"],
-    "reuse": "frozen",
+    "baselines": _each("frozen", "resnet18", "resnet50", "mobilenet_v2"),
 }
 
 

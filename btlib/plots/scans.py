@@ -12,13 +12,14 @@ from btlib.plots.style import class_colours, literal, panels
 
 def slices(data: Dataset, titles: Iterable[str] | None = None, columns: int = 6, outline: bool = True) -> Figure:
     """Every slice of a small data set, with its tumour outlined if there is a mask."""
-    figure, axes = panels(len(data), columns, 2.1, 2.4)
+    titles = [literal(title) for title in (data.labels if titles is None else titles)]
+    figure, axes = panels(len(data), columns, 2.1, 2.4 + 0.5 * max(title.count("\n") for title in titles))
     colours = class_colours(data.classes)
-    for index, (ax, title) in enumerate(zip(axes, data.labels if titles is None else titles, strict=True)):
+    for index, (ax, title) in enumerate(zip(axes, titles, strict=True)):
         ax.imshow(data.images[index], vmin=0, vmax=255)
         if outline and data.masks is not None and data.masks[index].any():
             ax.contour(data.masks[index], [0.5], colors=[colours[data.labels[index]]], linewidths=1.8)
-        ax.set_title(literal(title), fontsize=12)
+        ax.set_title(title, fontsize=12)
         ax.set_axis_off()
     return figure
 

@@ -44,7 +44,7 @@
 # - `"paper"` uses real scans at the papers' full sizes, and is made for a graphics card (GPU).
 #
 # If your lecturer gave you a *pack*, paste its address into `pack`. It holds the scans and the finished training. The
-# second cell installs the course's library, `btlib`, if it is missing. [Running the course](../docs/running.md#colab)
+# second cell installs the course's library, `btlib`, if it is missing. [Running the course](../docs/running.md)
 # explains this for Google's Colab, where `drive` keeps your work on Google Drive.
 
 # %% tags=["parameters"]
@@ -199,8 +199,9 @@ print(jax.random.normal(key), jax.random.normal(key), jax.random.normal(other_ke
 # %% [markdown]
 # **5. Modules.** The Flax library adds *modules*: Python classes that hold weights. Our network has two
 # [dense layers](../docs/glossary.md#dense-layer), which Flax calls `Linear`. Each output of such a layer is a weighted
-# sum of all its inputs. Between them, the [ReLU](../docs/glossary.md#relu) sets negative values to zero. `rngs` hands
-# out the keys for the random starting weights.
+# sum of all its inputs. The first layer is called *hidden*, because we never look at its outputs. After it, the
+# [ReLU](../docs/glossary.md#relu) sets negative values to zero. `rngs` hands out the keys for the random starting
+# weights.
 
 # %%
 from flax import nnx
@@ -261,7 +262,7 @@ pixels.shape
 # %% [markdown]
 # The loop takes many steps, each on 32 slices that are drawn at random from the given rows. The Optax library supplies
 # the optimiser. We use [Adam](../docs/glossary.md#adam), a form of gradient descent that adapts the step of each
-# weight.
+# weight. `wrt=nnx.Param` tells it to change the module's weights.
 
 # %%
 import optax

@@ -85,7 +85,8 @@ lesson = Lesson("01", profile)
 # The body holds many hydrogen nuclei, called protons. The scanner's strong magnet lines them up, and a pulse of radio
 # waves pushes them out of line. As they turn back they give off a signal, whose strength differs from tissue to tissue.
 # A computer makes pictures of that signal. Other pulses give other kinds of picture, so "bright" has no fixed meaning
-# (1). The numbers in brackets refer to the sources at the end. The course uses two kinds of picture (2, 3):
+# (1). The numbers in brackets refer to the sources at the end. The course uses two kinds of picture, which are named
+# after their patterns of pulses (2, 3):
 #
 # | Kind | Dark | Bright | Where we use it |
 # |---|---|---|---|
@@ -241,8 +242,8 @@ lesson.figure("resolutions", figure, data)
 #
 # $$n^* = \arg\min_n \sum_{\text{pixels } i} (x_i - x_{n,i})^2$$
 #
-# It has no idea what a tumour is. A [pipeline](../docs/glossary.md#pipeline), from the scikit-learn library, runs the
-# two steps as one model.
+# Here $\arg\min_n$ means "the $n$ with the smallest sum". The rule has no idea what a tumour is. A
+# [pipeline](../docs/glossary.md#pipeline), from the scikit-learn library, runs the two steps as one model.
 
 # %%
 from sklearn.neighbors import KNeighborsClassifier
@@ -398,8 +399,9 @@ lesson.record("nearest thumbnail", {"fresh by slice": by_slice, "by patient": by
 
 # %% [markdown]
 # By slice, the model "diagnoses" labels that we made up, almost as well as the true ones. By patient its balanced
-# accuracy falls to about a third, which is guessing. (Guessing can score below the dotted line.) So a high score by
-# slice does not show that a model has learnt anything about tumours.
+# accuracy falls to about a third, which is guessing. (Its plain accuracy is below the dotted line, because random
+# answers are right less often than always answering the largest class.) So a high score by slice does not show that a
+# model has learnt anything about tumours.
 #
 # With true labels, the split by patient stays well above guessing. Thumbnails do hold real information, such as which
 # part of the head they show. *That* score is the [baseline](../docs/glossary.md#baseline) which a cleverer model has to
@@ -409,7 +411,8 @@ lesson.record("nearest thumbnail", {"fresh by slice": by_slice, "by patient": by
 #
 # Figshare comes with five official folds, which keep each patient ID whole. They do separate some IDs that differ only
 # in their last letter, so by our stricter rule they have a leak. On the real scans, the score hardly changes. The leak
-# counts chances to cheat, and not points gained. Use `split="official"` to compare with papers that use these folds.
+# says how many test slices could be affected. It does not say how much the accuracy rises. Use `split="official"` to
+# compare with papers that use these folds.
 
 # %%
 if data.folds is None:
@@ -422,7 +425,7 @@ else:
 #
 # Replace each `...` and run the cell. `check` tries your function on small examples, and gives a hint if it is wrong.
 #
-# **1.** Write preprocessing step 3: rescale an array so that its darkest value is 0 and its brightest 255.
+# **1.** Write step 3 of `btlib.load`: rescale an array so that its darkest value is 0 and its brightest 255.
 
 
 # %% tags=["exercise"]
@@ -483,7 +486,7 @@ if check(balanced_accuracy):
 #
 # <details><summary>A new method scores 97 % by slice. What would you ask its authors for?</summary>
 #
-# Its score by patient, with an interval from resampling patients, and the nearest thumbnail's score on the same folds.
+# Its score by patient, with its interval, and the nearest thumbnail's score on the same folds.
 #
 # </details>
 #

@@ -295,9 +295,10 @@ lesson.figure("diagram", plots.diagram(layers))
 # The maps get smaller, while each value sees more of the head. Most of the parameters are in the first dense layer.
 #
 # [Irmak (2021)](https://doi.org/10.1007/s40998-021-00426-9) designs three networks, from 2, 6 and 3 of the same
-# *blocks*. A block is a convolution and its pool. The first has large kernels and a stride of 4. Its `ResponseNorm`
-# makes each channel weaker where the neighbouring channels are strong. The networks were made for colour pictures, so
-# we repeat the grey picture in three channels.
+# *blocks*. A block is a convolution and its pool. In all three, the first block has large kernels and a stride of 4.
+# Its `ResponseNorm` makes each channel weaker where the neighbouring channels are strong. The networks were made for
+# colour pictures, so we repeat the grey picture in three channels. The figure shows the network of six blocks, with the
+# paper's 227 pixels and five classes.
 
 
 # %%
@@ -319,12 +320,12 @@ lesson.figure("irmak_diagram", plots.diagram(irmak(227, 5, nnx.Rngs(0), blocks=6
 # | Network | Question | Real data | Missing from it |
 # |---|---|---|---|
 # | `irmak_detect` | Is there a tumour? | LGG: gliomas in [FLAIR](../docs/glossary.md#flair) pictures | other tumours, and healthy people |
-# | `irmak_type` | Which kind? | Sartaj: [Figshare](../docs/glossary.md#figshare)'s three kinds, and no tumour | tumours that spread from other organs, and some patient IDs |
+# | `irmak_type` | Which kind? | Sartaj: [Figshare](../docs/glossary.md#figshare)'s three kinds, and no tumour | some patient IDs; tumours that spread from other organs |
 # | `irmak_grade` | Which grade of glioma? | LGG: grade II against III | grade IV |
 # | `cnn12` | Which of three kinds? | Figshare | |
 #
-# Next come the training settings. `"sgd"` is plain [gradient](../docs/glossary.md#gradient) descent on batches, in
-# which each step also repeats part of the last one. `l2` pulls every weight slightly towards zero.
+# Next come the training settings. `"sgd"` is [gradient](../docs/glossary.md#gradient) descent on batches, with
+# *momentum*: each step adds a part of the previous step. `l2` pulls every weight slightly towards zero.
 # [Notebook 3](03_grid_search.ipynb) says more about both. `partial` fixes one argument of a function.
 
 # %%
@@ -340,10 +341,10 @@ nets = {
 tasks = {"irmak_detect": "detect", "irmak_type": "type", "irmak_grade": "grade", "cnn12": "figshare"}
 
 # %% [markdown]
-# The [profiles](../docs/glossary.md#profile) `demo` and `class` use smaller pictures and shorter training than the
-# papers. The next cell prints what they change. `irmak_type` halves its maps so often that it needs large pictures.
-# Slices that are too small are *upsampled* for it, which adds pixels but no detail. `demo` leaves that network out, so
-# read its rows in the committed tables.
+# The [profiles](../docs/glossary.md#profile) `demo` and `class` use smaller pictures than the papers, and fewer epochs
+# for `cnn12`. The next cell prints what they change. `irmak_type` halves its maps so often that it needs large
+# pictures. Slices that are too small are *upsampled* for it, which adds pixels but no detail. `demo` leaves that
+# network out, so read its rows in the committed tables.
 
 # %%
 experiments = {}
@@ -357,8 +358,8 @@ for name, net in nets.items():
 # A *[protocol](../docs/glossary.md#protocol)* is a plan for training and testing. Irmak splits the slices 60:20:20 into
 # training, [validation](../docs/glossary.md#validation) and test sets, with classes of equal size in the test set. The
 # network does not learn from the validation slices. We only score them after each epoch, to watch its progress. Irmak
-# also reports five [folds](../docs/glossary.md#fold). The 12-layer paper averages five random 80:20 splits. By patient,
-# our five folds serve as those five splits.
+# also reports five [folds](../docs/glossary.md#fold). The 12-layer paper averages five random 80:20 splits. When we
+# split by patient, we use our five folds instead, since each of them also tests on 20 %.
 
 # %%
 from sklearn.base import clone
@@ -379,8 +380,9 @@ def five_splits(net, data, split):
 protocols = {"60:20:20": three_way, "five folds": btlib.evaluate, "80:20": five_splits}
 
 # %% [markdown]
-# We run each protocol by slice, as published, and then by patient. `lesson.record` keeps the scores for the comparison
-# in [notebook 6](06_comparison.ipynb).
+# We run each protocol by slice, as published, and then by patient. To save time, `demo` and `class` run only some of
+# Irmak's protocols, which `chosen` lists. `lesson.record` keeps the scores for the comparison in
+# [notebook 6](06_comparison.ipynb).
 
 # %%
 from btlib.evaluation.splits import describe
@@ -397,10 +399,11 @@ for name, (net, data, chosen) in experiments.items():
     lesson.record(name, stages, data, tasks[name], claimed=claims[name])
 
 # %% [markdown]
-# Compare our rows with each other, and not with `claimed`, the paper's [accuracy](../docs/glossary.md#accuracy). We
-# train less, and Irmak's claims come from other data. `AUC` is explained below. Some of Sartaj's patients are unknown,
-# so its [leak](../docs/glossary.md#leak) is "unknown" too. There we can only keep known patients and copies of one
-# picture together.
+# Compare our rows with each other, and not with `claimed`, the paper's [accuracy](../docs/glossary.md#accuracy). Our
+# pictures are smaller, and Irmak's claims come from other data. `AUC` is explained below. Some of Sartaj's patients are
+# unknown, so its [leak](../docs/glossary.md#leak) is "unknown" too. Sartaj also holds copies of some pictures. Our best
+# split, marked "patients unknown", keeps each known patient on one side, and each set of copies too. Its mark is red
+# because it may still leak.
 
 # %%
 datasets = [data for _, data, _ in experiments.values()]
@@ -413,14 +416,14 @@ lesson.figure("scores", plots.accuracies({", ".join(key): result for key, result
 # %% [markdown]
 # Look at the rows for the grade, on real scans. A grade belongs to a patient, and is decided under a microscope. By
 # slice, the network only needs to recognise the patient. By patient, it is about as good as tossing a coin. (The
-# [phantoms](../docs/glossary.md#phantom) have three grades, and are drawn to make them visible.) Detection gains less
-# from the leak, because one patient has slices both with and without tumour.
+# [phantoms](../docs/glossary.md#phantom) have three grades, so there guessing scores a third.) Detection loses accuracy
+# too, but its [AUC](../docs/glossary.md#auc) stays well above 0.5, so it has learnt something about tumours.
 #
 # ## Reading a result
 #
-# From here on we show only the splits by patient. *Learning curves* give the accuracy and the loss, epoch by epoch. If
-# the training accuracy keeps rising and the validation accuracy does not, the network
-# [overfits](../docs/glossary.md#overfit): it is memorising its training patients. The 12-layer protocol has no
+# From here on we show only the splits that keep patients apart, as far as they are known. *Learning curves* give the
+# accuracy and the loss, epoch by epoch. If the training accuracy keeps rising and the validation accuracy does not, the
+# network [overfits](../docs/glossary.md#overfit): it is memorising its training patients. The 12-layer protocol has no
 # validation set, so it has only training curves, one for each split.
 
 # %%
@@ -449,9 +452,11 @@ per_class = pd.concat({name: result.per_class for name, result in fair.items()},
 lesson.table("per_class", per_class, *datasets)
 
 # %% [markdown]
-# We could answer "glioma" at a lower probability. We would find more gliomas, and also get more false alarms. The ROC
-# curve shows this exchange for every threshold, with the share found upwards and the share of false alarms across. The
-# area under it, the [AUC](../docs/glossary.md#auc), is 1 for a perfect ranking, and 0.5 for guessing (the dotted line).
+# We could answer "glioma" whenever its probability passes a chosen value, the *threshold*. A lower threshold finds more
+# gliomas, and also gives more false alarms. The ROC curve plots the sensitivity against the share of false alarms (1 -
+# specificity), for every threshold. The area under it is the AUC. It is 1 if every glioma gets a higher probability
+# than every other slice, and 0.5 for guessing (the dotted line). A network that gives one answer too often can have a
+# low accuracy and still a high AUC. A different threshold would help it.
 
 # %%
 lesson.figure("roc", plots.rocs(fair), *datasets)
@@ -499,8 +504,8 @@ for ax, maps, layer in zip(axes[1:], [first, second], ["first", "second"], stric
 lesson.figure("strongest", figure, data)
 
 # %% [markdown]
-# Such a picture proves little. Any filter with positive weights responds to a bright tumour, even before training, and
-# a strong response need not affect the answer.
+# Such a picture proves little. Any filter with positive weights responds to bright areas, such as the rim of the head
+# or a bright tumour, even before training, and a strong response need not affect the answer.
 #
 # Last, some test slices, each with the network's answer and its probability for it. They are drawn at random, not
 # chosen to look good.
@@ -598,8 +603,8 @@ if check(cross_entropy):
 # - A convolution applies the same few weights everywhere. Its output size, parameters and cost follow from its
 #   settings.
 # - Kernels are learnt by gradient descent, like any other weights.
-# - The leak is worth most where the [label](../docs/glossary.md#label) belongs to the patient and is hard to see in the
-#   picture.
+# - Where the [label](../docs/glossary.md#label) belongs to the patient and is hard to see in the picture, the leak can
+#   explain the whole score.
 # - Without patient IDs, we cannot be sure that a test is fair.
 #
 # ## Further reading

@@ -82,7 +82,6 @@ from btlib.course.exercises import answer_or_solution, check
 from btlib.course.lesson import Lesson
 
 lesson = Lesson("06", profile)
-settings = lesson.settings
 
 # %% [markdown]
 # ## The baselines
@@ -94,13 +93,13 @@ settings = lesson.settings
 # %%
 from sklearn.dummy import DummyClassifier
 
-data = lesson.load(settings.baseline_size)
+data = lesson.load(lesson.settings.baseline_size)
 lesson.record("largest class", {"by patient": btlib.evaluate(DummyClassifier(random_state=0), data)}, data, size=np.nan)
 
 # %% [markdown]
 # The papers also compare themselves with large networks that were pretrained on
 # [ImageNet](../docs/glossary.md#imagenet), a million everyday photographs. [ResNet](../docs/glossary.md#resnet),
-# MobileNet, Inception and VGG are families of such networks. There are two ways to use one again:
+# MobileNet and Inception are families of such networks. There are two ways to use one again:
 #
 # - **[Frozen](../docs/glossary.md#frozen).** It only supplies its inner values as
 #   [features](../docs/glossary.md#feature). A [logistic regression](../docs/glossary.md#logistic-regression), which is
@@ -134,10 +133,10 @@ def by_slice_and_patient(model, data):
 # %%
 ways = {"frozen": frozen, "fine-tuned": lambda name, data: btlib.CNNClassifier(name)}
 claims = {"vgg19, fine-tuned": 0.9305}
-for name in settings.baselines:
-    method = f"{name}, {settings.reuse}"
+for name, way in lesson.settings.baselines.items():
+    method = f"{name}, {way}"
     with lesson.attempt(method):
-        stages = by_slice_and_patient(ways[settings.reuse](name, data), data)
+        stages = by_slice_and_patient(ways[way](name, data), data)
         lesson.record(method, stages, data, claimed=claims.get(method, np.nan))
         print(method, stages["by patient"], sep=" on ")
 

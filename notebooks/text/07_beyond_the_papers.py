@@ -184,7 +184,8 @@ pretrained = btlib.CNNClassifier(partial(Guided, stages=3), epochs=8, learning_r
 
 # %%
 small = lesson.load(settings.ablation_size)
-train, test = folds(data, n_folds=settings.guided_folds)[0]
+pairs = folds(data, n_folds=settings.guided_folds)
+train, test = pairs[0]
 fitting, validation = (train[rows] for rows in holdout(data[train], 0.25))
 print(f"{len(fitting)} slices to learn from, {len(validation)} to validate on, {len(test)} untouched")
 
@@ -238,7 +239,7 @@ small_net = btlib.CNNClassifier("tumour_guided_small", **settings.scratch_change
 medium = lesson.load(settings.scratch_size)
 finals = {}
 for name, candidate, given in [("tumour-guided, from scratch", small_net, medium), ("tumour-guided", net, data)]:
-    finals[name] = btlib.evaluate(candidate, given, n_folds=settings.guided_folds)
+    finals[name] = btlib.evaluate(candidate, given, pairs)
     lesson.record(name, {"by patient": finals[name]}, given)
 result = finals["tumour-guided"]
 model = result.models[0]  # it has never seen the patients in `test`
@@ -373,7 +374,7 @@ from sklearn.svm import SVC
 from btlib.features import Thumbnails
 
 plain = make_pipeline(Thumbnails(24), PCA(0.9, svd_solver="covariance_eigh", random_state=0), SVC(C=3, random_state=0))
-shortcuts = {name: btlib.evaluate(plain, view, n_folds=settings.guided_folds) for name, view in damaged.items()}
+shortcuts = {name: btlib.evaluate(plain, view, pairs) for name, view in damaged.items()}
 largest_class = pd.Series(data.labels).value_counts(normalize=True).max()
 lesson.figure("shortcuts", plots.accuracies(shortcuts, baseline=largest_class), tiny)
 scores = btlib.compare(shortcuts)

@@ -84,7 +84,7 @@ from btlib.course.exercises import answer_or_solution, check
 from btlib.course.lesson import Lesson
 
 lesson = Lesson("08", profile, path)
-settings = lesson.settings
+folder = lesson.outputs  # for the model and the report
 
 # %% [markdown]
 # ## What `load` accepts
@@ -104,13 +104,8 @@ settings = lesson.settings
 # them.
 
 # %%
-from btlib.course.messy import FAULTS, write_messy_folder
-
-source, new_files = lesson.own_data, None
-if not source:
-    source, new_files = write_messy_folder(lesson.outputs / "example")
-    print("The example is made of phantoms, with these faults:", *FAULTS, sep="\n- ")
-data = btlib.load(source, size=settings.own_size)
+source, new_files = lesson.own_or_example()
+data = btlib.load(source, size=lesson.settings.own_size)
 data
 
 # %% [markdown]
@@ -193,7 +188,7 @@ groups_each = clean.counts()["groups"]
 if too_rare := groups_each.index[groups_each < 2].tolist():
     print("Left out, with only one group:", *too_rare)
     clean = clean[~np.isin(clean.labels, too_rare)]
-n_folds = int(min([settings.own_folds, *groups_each[groups_each >= 2]]))
+n_folds = int(min([5, *groups_each[groups_each >= 2]]))
 print(f"{n_folds} folds of {clean}")
 
 # %% [markdown]
@@ -221,7 +216,7 @@ models = {
 # by itself where to look.
 
 # %%
-net = models["tumour-guided"] = btlib.CNNClassifier("tumour_guided", **settings.own_changes)
+net = models["tumour-guided"] = btlib.CNNClassifier("tumour_guided", **lesson.settings.own_changes)
 results = {name: btlib.evaluate(model, clean, n_folds=n_folds) for name, model in models.items()}
 lesson.figure("scores", plots.accuracies(results), clean)
 
@@ -249,7 +244,7 @@ lesson.committed("scores")
 # %%
 from btlib.evaluation import fit_on_all
 
-model_file = btlib.save_model(fit_on_all(net, clean), lesson.outputs / "model.safetensors")
+model_file = btlib.save_model(fit_on_all(net, clean), folder / "model.safetensors")
 
 # %% [markdown]
 # `predict` does in Python what `btlib predict MODEL FILE...` does in a terminal. It reads files with the same code as
@@ -261,7 +256,7 @@ model_file = btlib.save_model(fit_on_all(net, clean), lesson.outputs / "model.sa
 from btlib.course.predict import predict
 
 if new_files:
-    answers = predict(model_file, [new_files], lesson.outputs / "predictions.csv", lesson.outputs / "heat_maps")
+    answers = predict(model_file, [new_files], folder / "predictions.csv", folder / "heat_maps")
     lesson.table("predictions", answers.assign(file=answers["file"].str.rpartition("/")[2]))
 else:
     lesson.skip("predictions", f"No new files were given. The model to try some on is {model_file}")
@@ -279,10 +274,8 @@ else:
 # %%
 from btlib.course.report import write_report
 
-notes = f"{len(data) - len(clean)} slices were dropped before testing. {lesson.stamp}"
-if not lesson.own_data:
-    notes += " The scans are phantoms: drawings, and no evidence about real tumours."
-report = write_report(lesson.outputs / "report.html", audit, results, title=f"Classifying {data.name}", notes=notes)
+notes = f"{len(data) - len(clean)} slices were dropped before testing. Epochs of training: {net.recipe().epochs}."
+report = write_report(folder / "report.html", audit, results, title=f"Classifying {data.name}", notes=notes)
 print(f"Open {report.name} in a browser. It is in this run's folder under runs/, which is called {report.parent.name}.")
 
 # %% [markdown]
@@ -299,7 +292,7 @@ def patient_of(file):
     return ...
 
 
-if check(patient_of) and not lesson.own_data:
+if check(patient_of) and data.name == "messy_phantoms":
     people = {patient_of(file) for file in clean.names()}
     print(f"{len(people)} people, whom `load` took for {len(set(clean.groups))} groups. The test above still leaks.")
 

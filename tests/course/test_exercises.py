@@ -1,17 +1,33 @@
 import re
 
+import jax  # noqa: F401
 import nbformat
 import numpy as np
+import pandas as pd
 import pytest
+import scipy
+import skimage  # noqa: F401
 from sklearn.metrics import balanced_accuracy_score, log_loss
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 
-from btlib.course.exercises import check, solution, solutions
-from btlib.course.exercises.examples import EXERCISES
+from btlib.course.exercises import ALL as EXERCISES
+from btlib.course.exercises import answer_or_solution, check, solution, solutions
+from btlib.course.exercises.parts import PARTS
 from btlib.course.profiles import NOTEBOOKS
 
 # What students write, and a word of the hint that it should earn.
 WRONG = {
+    "gradient_step": ("weight + learning_rate * jax.grad(loss)(weight)", "uphill"),
+    "split_by_group": ("np.arange(len(groups)) % n_folds", "different folds"),
+    "convolve": ("scipy.signal.convolve2d(image, kernel, 'valid')[::stride, ::stride]", "flip"),
+    "survivors": ("np.argsort(accuracies)[: int(np.ceil(keep * len(accuracies)))]", "worst"),
+    "cooccurrence": ("skimage.feature.graycomatrix(image.astype('uint8'), [1], [0], levels)[..., 0, 0]", "both orders"),
+    "vote": ("max('abc', key=[pair[m > 0] for pair, m in margins.items()].count)", "tied"),
+    "bootstrap": ("np.mean(right[draws] / total[draws], axis=1)", "equally"),
+    "peak_in_tumour": ("sum(mask.flat[heat.argmax()] for heat, mask in zip(heat_maps, masks))", "count"),
+    "repeats": ("[sum((image == other).all() for other in images) > 1 for image in images]", "first copy"),
+    "receptive_field": ("1 + sum(kernel - 1 for kernel in kernels)", "stride"),
     "stretch": ("image / image.max() * 255", "subtract"),
     "leak": ("len(set(groups[train]) & set(groups[test])) / len(set(groups[test]))", "Count slices"),
     "balanced_accuracy": ("sum(labels == predicted) / len(labels)", "plain accuracy"),
@@ -43,7 +59,7 @@ WRONG = {
 
 
 def defined(source, name):
-    exec(source, names := {"np": np, "check": check})
+    exec(source, names := dict(globals()))
     return names[name]
 
 
@@ -59,13 +75,45 @@ def test_the_solution_passes_and_a_plausible_mistake_gets_its_own_hint(name, cap
     expression, word = WRONG[name]
     assert not check(defined(f"{solution(name).splitlines()[0]}\n    return {expression}", name))
     hint = capsys.readouterr().out.partition("Hint: ")[2].strip()
-    assert word in hint and hint in EXERCISES[name].mistakes
+    assert word in hint and hint != EXERCISES[name].hint
 
 
 @pytest.mark.parametrize("form", ["np.where({})", "set(np.flatnonzero({}))", "np.argwhere({})[::-1]"])
 def test_positions_may_come_in_any_order_and_container(form):
     answer = form.format("accuracies >= accuracies.max() - error")
     assert check(defined(f"def near_the_best(accuracies, error):\n    return {answer}", "near_the_best"))
+
+
+@pytest.mark.parametrize(
+    ("name", "answer"),
+    [
+        ("stretch", "np.rint(np.interp(image, (image.min(), image.max()), (0, 255))).astype('uint8')"),
+        ("split_by_group", "[1 + sorted(set(groups), reverse=True).index(group) % n_folds for group in groups]"),
+        ("split_by_group", "pd.Series(pd.factorize(groups)[0] % n_folds)"),
+        ("convolve", "scipy.signal.correlate2d(image, kernel, 'valid')[::stride, ::stride].tolist()"),
+        ("survivors", "pd.Series(accuracies).nlargest(int(np.ceil(keep * len(accuracies)))).index"),
+        ("chain_leaks", "(x for x in solutions.chain_leaks(groups, pairs))"),
+        ("repeats", "pd.DataFrame(images.reshape(len(images), -1)).duplicated().astype(int)"),
+        ("cross_entropy", "-jax.nn.log_softmax(logits)[None, label]"),
+        ("groups_on_both_sides", "[group for group in groups if len(set(parts[groups == group])) > 1]"),
+    ],
+)
+def test_other_right_answers_pass(name, answer):
+    assert check(defined(f"{solution(name).splitlines()[0]}\n    return {answer}", name))
+
+
+def test_a_mistakes_hint_is_not_given_for_matching_it_by_chance(capsys):
+    assert not check(defined("def contests_needed(n_classes):\n    return 20", "contests_needed"))
+    assert EXERCISES["contests_needed"].hint in capsys.readouterr().out
+
+
+def test_later_cells_use_a_right_answer_and_otherwise_the_solution_and_say_so(capsys):
+    scores, header = np.array([0.1, 0.9, 0.5]), "calls = []\ndef survivors(accuracies, keep):\n    "
+    assert answer_or_solution(defined(header + "return ...", "survivors"))(scores, 0.5).tolist() == [1, 2]
+    assert "uses the solution" in capsys.readouterr().out
+    right = defined(header + "calls.append(keep)\n    return set(solutions.survivors(accuracies, keep))", "survivors")
+    assert answer_or_solution(right)(scores, 0.5).tolist() == [1, 2] and right.__globals__["calls"][-1] == 0.5
+    assert "solution" not in capsys.readouterr().out
 
 
 def test_an_answer_that_forgets_the_validation_part_is_wrong(capsys):
@@ -82,17 +130,42 @@ def test_no_answer_can_stop_the_notebook_or_spoil_the_examples(body, capsys):
     assert not check(3) and EXERCISES["stretch"].cases[0][0].any()
 
 
-def test_every_notebook_asks_three_unanswered_exercises_in_the_order_of_the_solutions(capsys):
+def test_every_exercise_is_asked_once_and_each_notebook_builds_a_part_that_it_uses(capsys):
     asked = []
     for path in sorted(NOTEBOOKS.glob("*.ipynb")):
         cells = exercise_cells(path)
-        assert len(cells) >= 3
+        code = "\n".join(cell.source for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code")
+        parts = re.findall(r"answer_or_solution\((\w+)\)", code)
+        assert parts and all(part in PARTS and len(re.findall(rf"\b{part}\(", code)) > 1 for part in parts)
+        assert len(cells) >= (1 if path.name.startswith("00") else 4)
         for cell in cells:
             asked.append(name := re.match(r"def (\w+)", cell)[1])
             defined(cell, name)
             assert "not answered yet" in capsys.readouterr().out
             assert cell.splitlines()[0] == solution(name).splitlines()[0]
-    assert asked == list(EXERCISES)
+    assert sorted(asked) == sorted(EXERCISES)
+
+
+def test_the_parts_agree_with_the_libraries(bars):
+    from btlib.features import OneVersusOne, logistic_regression, texture
+
+    image = bars.images[0] // 16
+    assert np.array_equal(
+        solutions.convolve(image, kernel := np.arange(9.0).reshape(3, 3), 2),
+        scipy.signal.correlate2d(image, kernel, "valid")[::2, ::2],
+    )
+    diagonals = [np.stack([image[:-1, :-1].ravel(), image[1:, 1:].ravel()], 1)]
+    diagonals += [np.stack([image[:-1, 1:].ravel(), image[1:, :-1].ravel()], 1)]
+    counts = sum(solutions.cooccurrence(each, 16) for each in [image, image.T, *diagonals])
+    assert np.allclose(counts / counts.sum(), texture.cooccurrence(bars.images[0], 16))
+    rows = np.random.default_rng(0).normal(size=(len(bars), 2))
+    model = OneVersusOne({"only": KNeighborsClassifier(7)}).fit(rows, bars.labels)
+    smooth = OneVersusOne(logistic_regression(0.01)).fit(rows, bars.labels)
+    for each in (smooth, model):
+        scores = np.sort(each.decision_function(rows), axis=1)
+        is_settled = scores[:, -1] - scores[:, -2] > 1e-9
+        votes = np.array([solutions.vote(row) for row in pd.DataFrame(each.margins(rows)).to_dict("records")])
+        assert is_settled.mean() > 0.8 and (votes == each.predict(rows))[is_settled].all()
 
 
 def test_solutions_agree_with_the_libraries(bars):

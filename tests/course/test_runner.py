@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import jupytext
 import matplotlib.pyplot as plt
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 from mishaps import no_space
 from nbformat.v4 import new_code_cell, new_notebook
+from scans import picture, save
 
 from btlib import plots
 from btlib.course import parameters
@@ -145,6 +147,13 @@ def test_a_lesson_stamps_its_files_and_keeps_scans_and_names_harmless(bars, tmp_
     assert "&lt;b&gt;" in shown[0]["text/html"] and "<b>" not in shown[0]["text/html"]
 
 
+@pytest.mark.parametrize(("name", "badge"), [("phantom", "PHANTOMS: NO EVIDENCE"), ("figshare", "REAL SCANS")])
+def test_a_badge_tells_real_scans_from_phantoms_and_figshare_gets_its_credit(name, badge, bars):
+    data = replace(bars, name=name)
+    words = [text.get_text() for text in Lesson("09", "class").stamped(plots.gallery(data, 1), data).texts]
+    assert words[0] == badge and ("Jun Cheng" in words[1]) == (name == "figshare")
+
+
 def test_every_setting_has_a_value_for_each_profile():
     assert {len(values) for values in SETTINGS.values()} == {len(PROFILES)}
 
@@ -159,26 +168,35 @@ def test_a_notebook_has_no_outputs_and_matches_its_text(path):
     assert parameters.declared(settings)["profile"] == "demo"
 
 
-def test_solutions_are_filled_in_apart_and_the_site_shows_only_what_finished(course):
-    exercise = "def contests_needed(n_classes):\n    return ...\n\n\nprint('<b>', contests_needed(4))"
-    root = course(exercise)
+def test_solutions_are_filled_in_apart_and_links_still_lead_to_the_docs(course):
+    root = course("def contests_needed(n_classes):\n    return ...\n\n\nprint(contests_needed(4))")
     notebook = nbformat.read(root / "notebooks/01_test.ipynb", as_version=4)
     notebook.cells[1].metadata["tags"] = ["exercise"]
-    notebook.cells.insert(0, nbformat.v4.new_markdown_cell("# 1. Pairs\n\nAbout pairs."))
+    notebook.cells.append(nbformat.v4.new_markdown_cell("[fold](../docs/glossary.md#fold)"))
     nbformat.write(notebook, root / "notebooks/01_test.ipynb")
-    (root / "runs/demo-solved").mkdir(parents=True)
-    nbformat.write(notebook, root / "runs/demo-solved/02_interrupted.ipynb")
     run(course=root, solved=True)
-    index, page = (root / "runs/demo-solved/site" / name for name in ("index.html", "01_test.html"))
-    assert "&lt;b&gt; 6" in page.read_text(encoding="utf-8") and not (root / "runs/demo").exists()
-    assert '<a href="01_test.html">1. Pairs</a>' in index.read_text(encoding="utf-8")
-    assert set(index.parent.iterdir()) == {index, page}
+    *_, exercise, prose = nbformat.read(root / "runs/demo-solved/01_test.ipynb", as_version=4).cells
+    assert exercise.outputs[0].text == "6\n" and not (root / "runs/demo").exists()
+    assert prose.source == "[fold](../../docs/glossary.md#fold)"
+
+
+def test_cells_that_need_masks_are_left_out_for_data_without_them(course, tmp_path):
+    for seed in range(4):
+        save(tmp_path / "scans" / "ab"[seed % 2] / f"{seed}.png", picture(seed))
+    root = course("1 / 0")
+    notebook = nbformat.read(root / "notebooks/01_test.ipynb", as_version=4)
+    notebook.cells[1].metadata["tags"] = ["masks"]
+    nbformat.write(notebook, root / "notebooks/01_test.ipynb")
+    run(course=root, data=tmp_path / "scans")
+    (executed,) = root.glob("runs/*/01_test.ipynb")
+    assert "have no masks" in nbformat.read(executed, as_version=4).cells[-1].outputs[0].text
 
 
 def test_an_installed_course_is_copied_but_never_over_a_students_work(course):
     folder = course() / "notebooks"
     (folder / NOTEBOOKS[0].name).write_text("my answers", encoding="utf-8")
-    _copy_course(folder)
+    _copy_course(folder.parent)
+    assert (folder / "../docs/glossary.md").is_file()
     assert (folder / NOTEBOOKS[0].name).read_text(encoding="utf-8") == "my answers"
     assert all((folder / path.name).read_bytes() == path.read_bytes() for path in NOTEBOOKS[1:])
 
@@ -190,13 +208,10 @@ def test_a_notebook_opens_and_closes_as_a_lesson(path):
     assert "## Summary" in last and "## Further reading" in last and "".join(middle).count("<details>") >= 3
 
 
-def test_an_unfinished_run_leaves_the_earlier_notebook_and_a_damaged_one_stops_nothing(course, capsys):
+def test_an_unfinished_run_leaves_the_earlier_notebook(course):
     root = course("print('first')")
-    (root / "runs/demo").mkdir(parents=True)
-    (root / "runs/demo/02_empty.ipynb").touch()
     run(course=root)
     before = (root / "runs/demo/01_test.ipynb").read_bytes()
-    assert "02_empty.ipynb is damaged" in capsys.readouterr().out and (root / "runs/demo/site/01_test.html").is_file()
     with pytest.raises(NotebookFailed, match="unfinished"):
         run(course=course("print('second')", "import os; os._exit(9)"))
     assert (root / "runs/demo/01_test.ipynb").read_bytes() == before

@@ -26,7 +26,10 @@ def test_every_networks_step_exports_for_cuda_with_no_callback(name, monkeypatch
     (network, size), recipe = blank(name), RECIPES[name][1]
     graph, params, other_state = nnx.split(network, nnx.Param, ...)
     precision = jnp.bfloat16 if getattr(network, "mixed_precision", False) else None
-    method, images = Method(recipe.optimizer, recipe.augment, recipe.loss, precision, 1), np.zeros((2, size, size), np.uint8)
+    method, images = (
+        Method(recipe.optimizer, recipe.augment, recipe.loss, precision, 1),
+        np.zeros((2, size, size), np.uint8),
+    )
     state = State(params, other_state, jax.eval_shape(make_optimizer(recipe.optimizer).init, params))
     examples = Examples(images, np.zeros(2, np.int32), images > 0, np.ones(2, np.float32))
     batch = Batch(examples, np.ones(2, bool), np.uint32(0), *np.float32([0.1, 0.9, 0]))

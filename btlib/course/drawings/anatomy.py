@@ -21,9 +21,9 @@ def _head(canvas: Canvas, x: float, y: float, from_the_front: bool = False) -> N
 def planes() -> Figure:
     canvas = Canvas(19, 7.6)
     cuts: dict[str, tuple[list[float], list[float]]] = {
-        "axial:\nabove from below": ([-2.7, 2.7], [-0.6, -0.6]),
-        "coronal:\nfront from back": ([0, 0], [-2.7, 3.1]),
-        "sagittal:\nleft from right": ([0, 0], [-2.7, 3.1]),
+        "axial: separates\ntop and bottom": ([-2.7, 2.7], [-0.6, -0.6]),
+        "coronal: separates\nfront and back": ([0, 0], [-2.7, 3.1]),
+        "sagittal: separates\nleft and right": ([0, 0], [-2.7, 3.1]),
     }
     for place, (name, (across, down)) in enumerate(cuts.items()):
         x, y = 3.3 + 6.3 * place, 4.3

@@ -60,7 +60,7 @@ def pooling() -> Figure:
 
 def receptive_field() -> Figure:
     canvas = Canvas(20, 7.6)
-    layers = [("second convolution, 3", 3, 1, 2), ("pool, 2", 5, 3, 2), ("first convolution, 3", 10, 6, 1)]
+    layers = [("convolution, $k$ = 3", 3, 1, 2), ("pool, $k$ = 2", 5, 3, 2), ("convolution, $k$ = 3", 10, 6, 1)]
     for row, (name, count, seen, spacing) in enumerate([*layers, ("one row of pixels", 12, 8, 1)]):
         places, top = 12 + spacing * (np.arange(count) - (count - 1) / 2), 0.3 + 2 * row
         for x, is_seen in zip(places, abs(np.arange(count) - (count - 1) / 2) < seen / 2, strict=True):
