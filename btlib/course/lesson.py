@@ -115,6 +115,10 @@ class Lesson:
     def stamped(self, figure: Figure, *data: Dataset | records.Records) -> Figure:
         """The figure, with a badge above it that says whether its data are real, and their name below it."""
         origin = self._origin(data)
+        for legend in figure.legends:  # or it would move up onto the badge when the picture grows to hold that
+            figure.draw_without_rendering()
+            figure.set_layout_engine("none")
+            legend.set_bbox_to_anchor((0, 0, 1, 1), figure.transFigure)
         if badge := self._badge(origin):
             box = {"facecolor": badge[1], "edgecolor": "none"}
             figure.text(0.005, 1.01, badge[0], va="bottom", fontsize=11, color="white", weight="bold", bbox=box)

@@ -199,12 +199,13 @@ class Architecture(BaseEstimator):
 
 
 # %% [markdown]
-# (The networks of [notebook 2](02_cnn_design.ipynb) are not points of this grid, since one has six blocks. Their author
-# must also have designed by hand.)
+# (One of Irmak's networks in [notebook 2](02_cnn_design.ipynb) has six blocks, and this grid stops at four. So Irmak
+# probably made some choices by hand.)
 #
 # `grid_search` is the loop that we wrote above. It also uses all the cores of your processor, and stores each point's
-# scores as soon as it has them. We call those scores a *trial*. As Irmak does, we train by `"sgd"`, which is plain
-# [gradient descent](../docs/glossary.md#gradient-descent) on [batches](../docs/glossary.md#batch).
+# scores as soon as it has them. We call those scores a *trial*. As Irmak does, we train by `"sgd"`, which is
+# [gradient descent](../docs/glossary.md#gradient-descent) on [batches](../docs/glossary.md#batch), with momentum (see
+# stage 2).
 
 # %%
 from btlib.search import grid_search
@@ -247,7 +248,7 @@ lesson.figure("architecture_effects", plots.effects(stage_1.trials, shape_axes),
 # %% [markdown]
 # ## Stage 2: the training settings
 #
-# Each step now uses the [gradient](../docs/glossary.md#gradient) $g$ in this way:
+# Each step of `"sgd"` uses the [gradient](../docs/glossary.md#gradient) $g$ in this way:
 #
 # $$v \leftarrow \beta v + (g + \lambda w) \qquad\qquad w \leftarrow w - \eta\, v$$
 #
@@ -276,7 +277,8 @@ lesson.figure("training_effects", plots.effects(stage_2.trials, training_axes), 
 # %% [markdown]
 # Wider grids contain points that cannot work. A kernel may be larger than the image. A learning rate may be so high
 # that the [loss](../docs/glossary.md#loss) grows to infinity, which is called *diverging*. A long search must note
-# these points and go on.
+# these points and go on. Below, `{}` changes nothing. The second point needs a much larger image than its kernel,
+# because every block uses that kernel on a smaller map.
 
 # %%
 troubled = [{}, {"network__kernel": [data.size + 1]}, {"learning_rate": [1e38]}]
@@ -318,8 +320,10 @@ def leads(search):
 
 
 # %% [markdown]
-# The table is in percentage points. The difference between its two columns is the luck. It is zero only if one point
-# wins on every fold. The second column is what the choice was really worth, and it can even be negative.
+# The table shows leads in accuracy: 4 means, for example, 78 % against 74 %. The difference between its two columns is
+# the luck. It is zero if the same grid point wins on every fold, which often happens in a grid as small as ours. The
+# curse grows when many points are nearly equally good. The second column is what the choice was really worth, and it
+# can even be negative.
 
 # %%
 curse = pd.DataFrame({"architecture": leads(stage_1), "training": leads(stage_2)}).T
@@ -393,7 +397,7 @@ exhaustive = {"architecture": stage_1, "training": stage_2}
 halved = {name: halve(search.model, search.points) for name, search in exhaustive.items()}
 
 # %% [markdown]
-# Each line follows one point for as long as it survives.
+# Each line follows one point for as long as it survives. Scores after so few epochs vary a lot, so a line can fall.
 
 # %%
 figure, axes = plt.subplots(1, 2, figsize=(11, 4.5), sharey=True)
@@ -427,8 +431,10 @@ lesson.table("halving", pd.DataFrame({name: saving(halved[name], exhaustive[name
 # %% [markdown]
 # Halving has a weakness. It prefers networks that learn quickly, and may drop a slow learner that would have won.
 #
-# Here, finally, is the winner's test score beside its validation score. The first row is the score that a search by
-# slice would have reported.
+# ## The result of the search
+#
+# Here, finally, is the test score of stage 2's winner, beside its validation score. The first row is the score that a
+# search by slice would have reported.
 
 # %%
 columns = ["accuracy", "standard error", "leak", "leak found"]

@@ -23,7 +23,7 @@
 # 93.08 % on [Figshare](../docs/glossary.md#figshare) with ordinary
 # [cross-validation](../docs/glossary.md#cross-validation). It reports 98.86 % when each
 # [fold](../docs/glossary.md#fold) starts from the weights that the previous fold ended with. We rebuild all of it, and
-# then find out where the extra points come from.
+# then find out where the extra [accuracy](../docs/glossary.md#accuracy) comes from.
 #
 # **By the end you can**
 #
@@ -104,7 +104,7 @@ data
 # has a window of one pixel, so it only mixes the channels. At the pixel in row $i$ and column $j$,
 # [filter](../docs/glossary.md#filter) $f$ computes a weighted sum over the channels $c$, plus its bias $b$:
 #
-# $$y_{i,j,f} = b_f + \sum_c w_{c,f} \; x_{i,j,c}$$
+# $$y_{i,j,f} = b_f + \sum_c w_{f,c} \; x_{i,j,c}$$
 
 # %%
 drawings.one_by_one()
@@ -231,8 +231,7 @@ def scores(results):
 
 
 # %% [markdown]
-# Beside each variant we put its cost at the size we trained it, and the [accuracy](../docs/glossary.md#accuracy) that
-# the paper gives.
+# Beside each variant we put its cost at the size we trained it, and the accuracy that the paper gives.
 
 # %% tags=["long"]
 costs = pd.DataFrame({name: result.models[0].network_.cost() for name, result in variants.items()}).T
@@ -245,8 +244,10 @@ lesson.table("ablation", scores(variants).join(costs).assign(claimed=claims), da
 # [balanced accuracy](../docs/glossary.md#balanced-accuracy), the [AUC](../docs/glossary.md#auc) and the
 # [cross-entropy](../docs/glossary.md#cross-entropy) (`loss`), as in the earlier notebooks.
 #
-# The saving from the 1x1 layers is certain, because it is arithmetic. Their effect on accuracy is much less certain.
-# Where intervals overlap widely, another [seed](../docs/glossary.md#seed) may well change the order of the variants.
+# The saving from the 1x1 layers is certain, because it is arithmetic. Their effect on accuracy is much less certain. In
+# our run on real scans, the network without them scores higher, unlike in the paper. But this split is by slice, so the
+# larger network may only be better at remembering patients. Where intervals overlap widely, another
+# [seed](../docs/glossary.md#seed) may well change the order of the variants.
 #
 # ## Case 2: five rounds
 #
@@ -304,8 +305,8 @@ def chain(net, data, pairs):
 
 
 # %% [markdown]
-# The paper's best score comes from one more step: all five folds again, from the model of the fourth link. The table
-# shows the links before that step.
+# The paper's best score comes from one more step, the *second pass*: all five folds again, from the model of the fourth
+# link. The table shows the links before that step.
 
 
 # %%
@@ -332,7 +333,8 @@ lesson.table("cases", scores(cases | others).assign(claimed=pd.Series(claimed)),
 
 # %% [markdown]
 # The learning curves have one line for each fold, which early stopping may cut short. In case 1 the networks start low
-# and climb. In the other two they score highly from the first epoch, even on their validation slices.
+# and climb. In the other two they score highly from the first epoch, even on their validation slices. Each new training
+# starts the warm-up again, so the loss can rise at first. Early stopping may then keep the first epoch's weights.
 
 # %%
 lesson.figure("curves", plots.curves(cases), data)
@@ -353,8 +355,9 @@ lesson.table("per_class", pd.concat({name: result.per_class for name, result in 
 # %% [markdown]
 # ## What has the chain seen?
 #
-# Carrying the weights raised the score, so we have reproduced the effect. Now look at the drawing of the chain again.
-# Link 2's test slices were *training* slices in link 1, and link 2 starts from link 1's weights.
+# Carrying the weights raised the score, as it does in the paper. With our small pictures and short training the gain
+# can be smaller, and case 3 need not beat case 2. Now look at the drawing of the chain again. Link 2's test slices were
+# *training* slices in link 1, and link 2 starts from link 1's weights.
 #
 # **Build it.** Measure a chain's leak. `groups` holds each slice's patient, and `pairs` holds each link's (train, test)
 # slice numbers. Return a list with one number for each link: the share of its test slices whose patient the weights
@@ -370,7 +373,7 @@ chain_leaks = answer_or_solution(chain_leaks)
 
 # %% [markdown]
 # If we treat each slice as a [group](../docs/glossary.md#group) of its own, the same function says whether the weights
-# have met that very slice.
+# have met that very slice. (It also counts the few slices that were set aside for validation.)
 
 # %%
 print("The very slices, in folds by slice:", chain_leaks(np.arange(len(data)), slice_folds).round(2))
@@ -459,10 +462,10 @@ for name, gap in gaps.items():
     print(f"{name}: {100 * gap.mean():+.1f} points (from {100 * gap.min():+.1f} to {100 * gap.max():+.1f})")
 
 # %% [markdown]
-# The first number is how much too high the protocol's score is, through both leaks. Both of its scores come from the
-# very same weights. The second number is what chaining adds to plain, longer training. Unless its whole range lies
-# above zero, we have no evidence that chaining learns any better than more epochs would. And more epochs do not spoil
-# the test.
+# The first line shows how far the reported score is too high. It includes the leak from splitting by slice, and the
+# leak from carried weights. Both of its scores come from the very same weights. The second line shows what chaining
+# adds to plain, longer training. Unless its whole range lies above zero, we have no evidence that chaining learns any
+# better than more epochs would. And more epochs do not spoil the test.
 #
 # ## Two leaks, one at a time
 #
@@ -480,9 +483,10 @@ protocols = {
 lesson.figure("two_leaks", plots.accuracies(protocols), data)
 
 # %% [markdown]
-# The last row shows that a split by patient does not repair a chain. It has no second pass, so compare it with the row
-# above it. Its first link is fair, but each later link has already trained on its test patients. A trained network
-# remembers which groups it has trained on, so the measured leak shows this.
+# The last row shows that a split by patient does not repair a chain. Compare it with "fresh weights, by patient": the
+# folds are the same, and only the carried weights differ. Its first link is fair, but each later link has already
+# trained on its test patients. A trained network remembers which groups it has trained on, so the measured leak shows
+# this.
 
 # %%
 lesson.table("two_leaks", scores(protocols), data)

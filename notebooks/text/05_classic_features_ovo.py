@@ -84,8 +84,8 @@ from btlib.course.lesson import Lesson
 from btlib.evaluation import folds
 
 # %% [markdown]
-# The first few figures use the first [fold](../docs/glossary.md#fold)'s training patients. We only look, and base no
-# choice on them, since the other folds test on those patients.
+# The first figures use the first [fold](../docs/glossary.md#fold)'s training patients. They are test patients in the
+# other folds. So we only look at the figures, and make no choice from them.
 
 # %%
 lesson = Lesson("05", profile)
@@ -121,6 +121,9 @@ lesson.figure("equalised", figure, data)
 # as these two:
 #
 # $$P_{i,j} = \frac{C_{i,j}}{\sum C} \qquad \text{contrast} = \sum_{i,j} P_{i,j}\,(i - j)^2 \qquad \text{energy} = \sum_{i,j} P_{i,j}^2$$
+#
+# Here *contrast* measures how much neighbours differ. It has nothing to do with the
+# [contrast agent](../docs/glossary.md#contrast-agent).
 
 # %%
 drawings.cooccurrence()
@@ -167,7 +170,7 @@ lesson.figure("cooccurrence", figure)
 # %% [markdown]
 # Are two such numbers enough to name a tumour? We compute them with 16 grey levels, on every second pixel to save time.
 # Then we test a [logistic regression](../docs/glossary.md#logistic-regression) on them, by patient. It is a classifier
-# with straight boundaries between the classes.
+# with straight boundaries between the classes. A larger `alpha` keeps its weights smaller.
 
 # %%
 from sklearn.model_selection import cross_val_score
@@ -212,9 +215,9 @@ lesson.figure("texture_by_class", figure, data)
 # image's features depend on that image alone, so it is safe to compute them once for all folds.
 #
 # The paper takes 4,096 inner values from the network AlexNet, and the 1,000 [logits](../docs/glossary.md#logit) of
-# GoogLeNet. Their weights need a [conversion](../docs/pretrained.md), so we use two similar networks instead, from the
-# families [ResNet](../docs/glossary.md#resnet) and MobileNet. We call the features from one source a *block*. There is
-# one block of texture, and two *deep* blocks from the networks.
+# GoogLeNet. Their weights need a [conversion](../docs/pretrained.md), so we use two other networks instead. They are
+# two [ResNets](../docs/glossary.md#resnet), or under `demo` a ResNet and the smaller MobileNet. We call the features
+# from one source a *block*. There is one block of texture, and two *deep* blocks from the networks.
 
 # %%
 from btlib.features import DeepFeatures
@@ -242,8 +245,9 @@ list(blocks)
 #
 # $$v_1 = \arg\max_{\lVert v \rVert = 1} \text{variance}(x \cdot v) \qquad\qquad z_k = (x - \bar{x}) \cdot v_k$$
 #
-# Here $\bar{x}$ is the mean row. In the drawing, each dot is a slice. Keeping only $z_1$ moves each dot along its grey
-# line onto the long arrow, and loses little.
+# Here $x$ is one slice's row of features, and $\bar{x}$ is the mean row. $\lVert v \rVert = 1$ means that $v$ has
+# length 1, and $x \cdot v$ is `x @ v`. In the drawing, each dot is a slice. Keeping only $z_1$ moves each dot along its
+# grey line onto the line of the long arrow, and loses little.
 
 # %%
 drawings.pca()
@@ -458,8 +462,8 @@ lesson.figure("blocks", plots.accuracies(ablation), data)
 lesson.table("blocks", btlib.compare(ablation)[["accuracy", "low", "high"]], data)
 
 # %% [markdown]
-# On real scans, the borrowed features do most of the work. Texture alone is clearly weaker, and leaving it out changes
-# little. One reason is that its ten components count for little beside two hundred others.
+# On real scans, the borrowed features do most of the work. Texture alone is clearly weaker. Leaving it out changes
+# little, partly because it gives only 10 of the 210 components.
 #
 # Do the contests matter? *One-versus-rest* trains one classifier for each class, against all the others together. Five
 # of our learners can also handle several classes *directly*. The two SVMs cannot, so their last cells are empty.

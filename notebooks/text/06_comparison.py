@@ -20,7 +20,7 @@
 #
 # We have rebuilt four papers, each in its own way. Now we put the three that use
 # [Figshare](../docs/glossary.md#figshare) side by side, on the same patients and the same
-# [folds](../docs/glossary.md#fold). (Irmak's paper comes last.) We add simple
+# [folds](../docs/glossary.md#fold). (Irmak's paper uses other data, and has its own section at the end.) We add simple
 # [baselines](../docs/glossary.md#baseline), and ask which differences are real.
 #
 # **By the end you can**
@@ -154,8 +154,14 @@ for task in ["detect", "type", "grade"]:
 #
 # If you have run [notebook 2](02_cnn_design.ipynb), [notebook 4](04_btc_fcnn_chaining.ipynb) and
 # [notebook 5](05_classic_features_ovo.ipynb) under this profile, the rest of this notebook uses your own records.
-# Otherwise it uses the *committed* records, which come with the course. We never mix the two, and the corner of each
-# figure says which it shows. Rows called "tumour-guided" come from [notebook 7](07_beyond_the_papers.ipynb).
+# Otherwise it uses the *committed* records, which come with the course. We never mix the two. If they are not in this
+# run's own folder, the corner of a figure says "Committed run".
+#
+# In the records, `cnn12` is the 12-layer [CNN](../docs/glossary.md#cnn) of [notebook 2](02_cnn_design.ipynb), and
+# BTC-fCNN is the small CNN of [notebook 4](04_btc_fcnn_chaining.ipynb). Shirzad's
+# [pipeline](../docs/glossary.md#pipeline) ([notebook 5](05_classic_features_ovo.ipynb)) classifies fixed features. The
+# "tumour-guided" networks come from [notebook 7](07_beyond_the_papers.ipynb), and "from scratch" means without
+# pretraining.
 
 # %%
 records = lesson.comparison()
@@ -166,16 +172,16 @@ table = records.table()
 #
 # Each row has up to four marks, which usually run from right to left. The star is the paper's claim, where it makes
 # one. The diamond is our rebuild under the paper's own [protocol](../docs/glossary.md#protocol), which is its way of
-# splitting, training and testing. The square gives every fold fresh weights, but still splits by slice. The dot keeps
-# patients apart. It is the only mark that says anything about new patients.
+# splitting, training and testing. The square trains each fold from the beginning, with *fresh weights*, but still
+# splits by slice. The dot keeps patients apart. It is the only mark that says anything about new patients.
 
 # %%
 lesson.figure("headline", plots.headline(table), records)
 
 # %% [markdown]
 # The course also comes with a run at the papers' own image sizes and numbers of [epochs](../docs/glossary.md#epoch).
-# That is the one to compare with their claims. In it, the 12-layer [CNN](../docs/glossary.md#cnn) (`cnn12`) was tested
-# on only one of its five splits, so its [interval](../docs/glossary.md#interval) is wider.
+# That is the one to compare with their claims. In it, the 12-layer CNN (`cnn12`) was tested on only one of its five
+# splits, so its [interval](../docs/glossary.md#interval) is wider.
 
 # %%
 full_size = lesson.reproduction()
@@ -187,8 +193,9 @@ lesson.figure("headline_paper", plots.headline(full_size.table()), full_size)
 # - **Star to diamond.** Where our score under a paper's own protocol is below its claim, the cause is our rebuild, and
 #   not leakage. Every rebuild has to guess details that the paper left out.
 # - **Diamond to square.** For BTC-fCNN, this step comes from carrying weights across folds
-#   ([notebook 4](04_btc_fcnn_chaining.ipynb)). For Shirzad's [pipeline](../docs/glossary.md#pipeline), the two differ
-#   because the paper uses only a sample of the slices. For the 12-layer CNN they are the same.
+#   ([notebook 4](04_btc_fcnn_chaining.ipynb)). For Shirzad's pipeline, the two differ because the paper uses other
+#   folds, and at most 300 slices of each class. That is not leakage, and the step can go either way. For the 12-layer
+#   CNN they are the same.
 # - **Square to dot.** This step comes from other slices of the same patient. It is largest for the nearest thumbnail,
 #   which can do little but memorise.
 #
@@ -246,7 +253,7 @@ drawn.quantile([0.025, 0.975]).T.set_axis(["low", "high"], axis=1).round(1)
 
 # %% [markdown]
 # These are close to the intervals in the table above. They are not quite equal, because the draws are random, and
-# because `btlib` widens an interval that rests on too few mistakes.
+# because `btlib` keeps an interval from becoming too narrow when there are few patients.
 #
 # ## Which gaps are real?
 #
@@ -293,7 +300,8 @@ lesson.figure("gaps", figure, records)
 #
 # The [parameters](../docs/glossary.md#parameter) and [multiply-adds](../docs/glossary.md#multiply-add) are those of the
 # networks only, at the image size used. The training time is for one fold. It includes computing frozen features, but
-# not the pretraining that somebody else paid for. Times depend on the machine.
+# not the pretraining that somebody else paid for. `ms a prediction` is the time to classify one slice, in milliseconds.
+# Times depend on the machine.
 
 # %%
 from btlib.course.records import COSTS
@@ -349,7 +357,7 @@ lesson.table("always_wrong", tally.rename_axis("class"), records)
 # %%
 others = records.other_tasks()
 irmak = pd.concat({task: others.table(task) for task in ("detect", "type", "grade")}, names=["task", "method"])
-named = irmak.set_axis([f"{task}, {row.protocol}: {method}" for (task, method), row in irmak.iterrows()])
+named = irmak.set_axis([f"{task}: {method}" for task, method in irmak.index])
 lesson.figure("irmak", plots.headline(named, fair="groups kept apart"), others)
 columns = ["data", "protocol", "claimed", "fresh by slice", "accuracy", "low", "high", "balanced accuracy", "leak"]
 lesson.table("irmak", irmak[[*columns, "leak found"]], others)
@@ -437,12 +445,13 @@ if check(worth_considering):
 # ## Summary
 #
 # - A claim, a rebuild and a fair test are three different numbers. Only the last concerns new patients.
-# - Compare with cheap baselines first. A frozen pretrained network is a hard one to beat on few patients.
+# - Compare with cheap baselines first. On real scans, a frozen pretrained network beats both published CNNs.
 # - Compare two models on the same patients, in pairs, and say which gaps are noise.
 # - Report cost beside accuracy, and look at who is misjudged.
 #
 # None of this says that the papers' networks are bad. It says that their experiments answered an easier question than
-# the one that a hospital would ask. Our own test is still kind: all its patients come from one collection.
+# the one that a hospital would ask. Even our test is easier than real use, because all its patients come from one
+# collection.
 #
 # ## Further reading
 #

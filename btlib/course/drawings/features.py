@@ -26,6 +26,7 @@ def pca() -> Figure:
     first, second = np.random.default_rng(0).normal(size=(2, 60, 1)) * [[[1.5]], [[0.4]]]
     points, ax = first * along + second * across, figure.subplots()
     ax.plot(*np.stack([points, first * along]).transpose(2, 0, 1), color="0.85", linewidth=1, zorder=0)
+    ax.axline((0, 0), (along[0], along[1]), color=INK, linewidth=0.8)
     ax.scatter(points[:, 0], points[:, 1], color="0.5", s=18)
     for tip, colour, words in [(3.4 * along, INK, "$v_1$: most variance"), (1.3 * across, ACCENT, "$v_2$: the rest")]:
         ax.annotate("", tip, (0, 0), arrowprops={"arrowstyle": "-|>", "color": colour, "linewidth": 2.5})

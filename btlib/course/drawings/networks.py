@@ -81,5 +81,5 @@ def one_by_one() -> Figure:
     canvas.arrow((5.5, 3.5), (6.9, 3.5))
     canvas.grid(7.2, 3, np.full((2, 6), ""), BLUE, "weights $w$: a row\nfor each filter", side=0.55)
     canvas.arrow((10.9, 3.5), (12.7, 3.5))
-    canvas.text(8.9, 5.3, "Each pixel is mixed\nby itself.", color=ACCENT)
+    canvas.text(8.9, 5.3, "Channels are mixed at\neach pixel separately.", color=ACCENT)
     return canvas.figure
