@@ -29,7 +29,8 @@
 # - train a small network in a loop that you can read;
 # - explain why the same network can get two very different scores.
 #
-# **You need** Python and NumPy, and no knowledge of medicine or of JAX. **Run time:** to be measured
+# **You need** Python and NumPy, and no knowledge of medicine or of JAX. **Run time:** about 1 minute under `class`,
+# [on two processor cores](../docs/performance.md). `demo` is quicker.
 #
 # This course is teaching material. It is not a medical device, and nothing in it may guide anyone's care.
 

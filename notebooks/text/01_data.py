@@ -28,7 +28,8 @@
 # - explain each step between a scanner's file and a model's input;
 # - split data by patient, and show by experiment why splitting by [slice](../docs/glossary.md#slice) misleads.
 #
-# **You need** [notebook 0](00_start_here.ipynb), and no knowledge of medicine. **Run time:** to be measured
+# **You need** [notebook 0](00_start_here.ipynb), and no knowledge of medicine. **Run time:** about 1 minute under
+# `class`, [on two processor cores](../docs/performance.md). `demo` is quicker.
 
 # %% tags=["parameters"]
 profile = "demo"  # @param ["demo", "class", "paper"]

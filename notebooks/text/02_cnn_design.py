@@ -31,8 +31,9 @@
 #   [feature maps](../docs/glossary.md#feature-map);
 # - measure how much each network loses on new patients.
 #
-# **You need** [notebook 0](00_start_here.ipynb) and [notebook 1](01_data.ipynb). **Run time:** to be measured `class`
-# also downloads two more data sets.
+# **You need** [notebook 0](00_start_here.ipynb) and [notebook 1](01_data.ipynb). **Run time:** about 11 minutes under
+# `class`, [on two processor cores](../docs/performance.md). `demo` is quicker. `class` also downloads two more data
+# sets.
 
 # %% tags=["parameters"]
 profile = "demo"  # @param ["demo", "class", "paper"]

@@ -31,8 +31,9 @@
 # - explain why the winner's [validation](../docs/glossary.md#validation) score is too high;
 # - find a good winner for a fraction of the work.
 #
-# **You need** [notebook 1](01_data.ipynb) and [notebook 2](02_cnn_design.ipynb). **Run time:** to be measured You can
-# stop a search and resume it, since finished work is kept on disk.
+# **You need** [notebook 1](01_data.ipynb) and [notebook 2](02_cnn_design.ipynb). **Run time:** about 5 minutes under
+# `class`, [on two processor cores](../docs/performance.md). `demo` is quicker. You can stop a search and resume it,
+# since finished work is kept on disk.
 #
 # `task` is `"figshare"`, or one of Irmak's questions: `"detect"`, `"type"` or `"grade"`.
 

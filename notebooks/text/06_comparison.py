@@ -31,8 +31,9 @@
 # - find the patients whom no model gets right.
 #
 # **You need** [notebook 1](01_data.ipynb) and [notebook 2](02_cnn_design.ipynb). You do not have to run the others,
-# because the course comes with their results on real scans. **Run time:** to be measured Some
-# [pretrained](../docs/glossary.md#pretrained) [networks](../docs/glossary.md#network) are downloaded on first use.
+# because the course comes with their results on real scans. **Run time:** about 11 minutes under `class`,
+# [on two processor cores](../docs/performance.md). `demo` is quicker. Some [pretrained](../docs/glossary.md#pretrained)
+# [networks](../docs/glossary.md#network) are downloaded on first use.
 
 # %% tags=["parameters"]
 profile = "demo"  # @param ["demo", "class", "paper"]
