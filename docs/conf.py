@@ -21,6 +21,7 @@ exclude_patterns = [".*", "runs", "**/.ipynb_checkpoints"]
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 default_role = "code"
 autodoc_typehints = "none"
+autodoc_default_options = {"exclude-members": "set_fit_request, set_score_request"}  # scikit-learn adds these
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 nb_execution_mode = "off"

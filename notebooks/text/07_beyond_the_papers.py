@@ -101,7 +101,7 @@ data
 #
 # A label says one thing about a whole [slice](../docs/glossary.md#slice), but the tumour covers only a few pixels in a
 # hundred. With about two hundred patients, the easiest way to get the training labels right is to remember each head.
-# We will make two changes that prevent this.
+# We will make two changes that make this harder.
 #
 # The first is [augmentation](../docs/glossary.md#augmentation). Each time a slice is used, it is turned, zoomed,
 # shifted and mirrored at random. Its greys, sharpness and noise are varied too. The class stays the same, but the exact
@@ -216,7 +216,8 @@ windowed = btlib.CNNClassifier("tumour_guided_small", **settings.ablation_change
 ladder["+ masks, in windows"] = validate(windowed, small)
 
 # %% [markdown]
-# The last step uses whole slices again, with the pretrained network.
+# The last step uses whole slices again, with the pretrained network. Compare it with `+ masks`. The layers and the
+# [learning rate](../docs/glossary.md#learning-rate) change too, so not all of the gain need come from pretraining.
 
 # %%
 ladder["+ pretraining"] = validate(clone(pretrained).set_params(**settings.ablation_pretrained), small)
@@ -226,12 +227,14 @@ lesson.figure("ablation", plots.accuracies(ladder), small)
 # %% [markdown]
 # On real scans, the masks make the largest difference. Read the [intervals](../docs/glossary.md#interval) before the
 # dots: with so few validation patients, and one [seed](../docs/glossary.md#seed), only a large step is more than luck.
-# A step may also save time and not add accuracy. Compare the `fit seconds` with and without windows.
+# On real scans, windows save time (`fit seconds`), and may cost some accuracy. We accept that for the small network, to
+# keep the run short.
 #
 # ## The fair test
 #
 # Two final candidates go to the test folds: the pretrained network, and the small one in windows. The small one shows
-# what the masks achieve without any help from photographs.
+# what the masks achieve without any help from photographs. The two can get slices of different sizes, which the table's
+# caption gives in the order of its rows.
 
 # %%
 net = clone(pretrained).set_params(**settings.guided_changes)
@@ -258,7 +261,8 @@ lesson.figure("confusion", plots.confusions(finals), medium, data)
 # %% [markdown]
 # These scores are a little too good, for two reasons. The first fold's validation patients, on whom we chose the
 # recipe, are test patients in the other folds. And earlier versions of both candidates were scored on these test folds,
-# where we studied their mistakes. The [model card](../docs/model-card.md) counts them.
+# where we studied their mistakes. The [model card](../docs/model-card.md), a page on the model's tests and limits, says
+# how many versions we tried.
 #
 # Here is the main figure of [notebook 6](06_comparison.ipynb), with the new rows. If you have not run the earlier
 # notebooks under this profile, it shows the committed results.
@@ -332,7 +336,7 @@ def peak_in_tumour(heat_maps, masks):
 peak_in_tumour = answer_or_solution(peak_in_tumour)
 
 # %% [markdown]
-# A pixel that is picked at random lies inside the tumour as often as the tumour's share of the slice.
+# If the tumour covers 2 % of a slice, a random pixel hits it 2 % of the time. That is the table's first row.
 
 # %% tags=["masks"]
 hits = {name: peak_in_tumour(maps, slices.masks) for name, (maps, slices) in heat.items()}
@@ -383,7 +387,9 @@ lesson.table("shortcuts", scores[["accuracy", "low", "high", "balanced accuracy"
 # %% [markdown]
 # The outline of the head scores above the dotted line, with no tumour in sight. It tells where the slice passes through
 # the head, and the slices were chosen where the tumour is. Blanking the tumour is a weaker test than it seems, because
-# the black hole shows the mask. The last row shows what place and shape are worth by themselves.
+# the black hole shows the mask. The last row shows what place and shape are worth by themselves. If that row reports a
+# [leak](../docs/glossary.md#leak), it is a false alarm. The folds are the same, but the masks of different patients can
+# look like copies of each other.
 #
 # A *confounder* is something that goes with the label for reasons outside the picture. In
 # [Figshare](../docs/glossary.md#figshare), every patient whose ID starts with `MR` has a
@@ -397,9 +403,8 @@ table = by_source.agg(slices=("right", "size"), patients=("group", "nunique"), a
 lesson.table("id_prefix", table.rename_axis(["class", "ID"]), data)
 
 # %% [markdown]
-# On real scans, compare the two rows of gliomas. If the model depended on the source, it would do clearly worse on the
-# gliomas that share their source with the other classes. A gap is a warning, though those gliomas may also just be
-# harder. Only scans from another hospital could decide it.
+# On real scans, the model does clearly worse on the gliomas marked `other`. A model that recognises the source would do
+# this, so it is a warning. But those gliomas may also just be harder. Only scans from another hospital could decide it.
 #
 # ## Are its probabilities right?
 #
@@ -422,8 +427,8 @@ def loss(temperature, logits, rows):
 temperature = optimize.minimize_scalar(loss, bounds=(0.1, 10), args=(validation_logits, validation)).x
 
 # %% [markdown]
-# The next figure sorts the answers by confidence into eight [groups](../docs/glossary.md#group) of equal size. It plots
-# each group's accuracy against its mean confidence. The *calibration error* is the mean distance from the diagonal.
+# The next figure sorts the answers by confidence into eight *bins* of equal size. It plots each bin's accuracy against
+# its mean confidence. The *calibration error* is the mean vertical distance from the diagonal.
 
 # %%
 figure, ax = plt.subplots(figsize=(7, 5))
@@ -459,7 +464,8 @@ ax.grid()
 lesson.figure("coverage", figure, data)
 
 # %% [markdown]
-# To *use* this curve, you would choose the threshold on validation patients.
+# In practice, the model abstains below a fixed confidence, the *threshold*. Choose it on validation patients, and never
+# on this test curve.
 #
 # ## One answer for each patient
 #

@@ -92,7 +92,7 @@ folder = lesson.outputs  # for the model and the report
 #
 # | You have | What to pass | Where patients come from |
 # |---|---|---|
-# | A folder for each class, perhaps inside `Training/` and `Testing/` | the folder above them, or a zip of it | unknown, but a folder inside a class stays in one [fold](../docs/glossary.md#fold) |
+# | A folder for each class, perhaps inside `Training/` and `Testing/` | the folder above them, or a zip of it | unknown; if a class folder has subfolders, each subfolder's files stay in one [fold](../docs/glossary.md#fold) |
 # | [DICOM](../docs/glossary.md#dicom), the format of scanners, with one file for each slice | class folders, or a [manifest](../docs/glossary.md#manifest) | each file's header |
 # | [NIfTI](../docs/glossary.md#nifti), the format of research, with one file for a whole volume | a manifest that names each volume and its [mask](../docs/glossary.md#mask) | the manifest |
 # | Anything else | a *manifest*: a CSV or Excel table with the columns `image`, `label`, `patient` and perhaps `mask` | the manifest |
@@ -166,8 +166,9 @@ def repeats(images):
 repeats = answer_or_solution(repeats)
 
 # %% [markdown]
-# We also drop blank slices. We cannot tell which of two conflicting labels is right, so we drop both. These rules look
-# at no model's answers, so they cannot make the test easier. Your files stay as they are.
+# We also drop blank slices. We cannot tell which of two conflicting labels is right, so we drop both. We fix these
+# rules before we see any model's answers, so they cannot be chosen to favour a model. Report how many slices they drop.
+# Your files stay as they are.
 
 # %%
 unusable = repeats(data.images).astype(bool) | audit.slices["blank"] | audit.slices["conflict"]
