@@ -143,16 +143,23 @@ class Lesson:
         display(figure)
         plt.close(figure)
 
-    def table(self, name: str, table: pd.DataFrame, *data: Dataset | records.Records, show: bool = True) -> None:
-        """Save and show a table. On phantoms, show the committed one from real scans after it."""
+    def table(
+        self,
+        name: str,
+        table: pd.DataFrame,
+        *data: Dataset | records.Records,
+        show: bool = True,
+        committed: bool = False,
+    ) -> None:
+        """Save and show a table. On the phantoms of `demo`, or if asked, show the committed one after it."""
         stamped = flatten(table).assign(source=self._origin(data))
         write_csv(stamped, self.folder / f"{self.number}_{name}.csv")
         if show:
             self._show(stamped)
-        if show and data and self.on_phantoms and "Committed" not in self._origin(data):
-            self.committed(name)
+        if committed or (show and data and self.on_phantoms and "Committed" not in self._origin(data)):
+            self._show_committed(name)
 
-    def committed(self, name: str) -> None:
+    def _show_committed(self, name: str) -> None:
         """Show the table that comes with the course, unless this run is of the same kind, or has other data."""
         if self.settings.real_data or self.own_data:
             return

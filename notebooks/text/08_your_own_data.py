@@ -233,8 +233,8 @@ lesson.figure("scores", plots.accuracies(results), clean)
 
 # %%
 scores = btlib.compare(results)
-lesson.table("scores", scores[["accuracy", "low", "high", "balanced accuracy", "leak", "leak found"]], clean)
-lesson.committed("scores")
+columns = ["accuracy", "low", "high", "balanced accuracy", "leak", "leak found"]
+lesson.table("scores", scores[columns], clean, committed=True)
 
 # %% [markdown]
 # ## The model to keep
