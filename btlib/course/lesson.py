@@ -121,7 +121,8 @@ class Lesson:
             legend.set_bbox_to_anchor((0, 0, 1, 1), figure.transFigure)
         if badge := self._badge(origin):
             box = {"facecolor": badge[1], "edgecolor": "none"}
-            figure.text(0.005, 1.01, badge[0], va="bottom", fontsize=11, color="white", weight="bold", bbox=box)
+            above_titles = 1 + 0.2 / figure.get_figheight()
+            figure.text(0.005, above_titles, badge[0], va="bottom", fontsize=11, color="white", weight="bold", bbox=box)
         credit = f"\n{CREDIT}" if "figshare" in origin and _shows_pictures(figure) else ""
         figure.text(1, 0, literal(origin) + credit, ha="right", va="top", fontsize=10, color="0.35")
         return figure
