@@ -1,8 +1,10 @@
 """The lecturer's commands, on one student who hands in the solution and one who hands in the starter."""
 
+import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tomllib
 
 import nbformat
@@ -24,6 +26,7 @@ def test_the_solution_earns_every_automatic_point_and_the_starter_none(name, tmp
         subprocess.run([sys.executable, "-m", "nbgrader", *arguments], cwd=tmp_path, check=True)
 
     monkeypatch.setenv("BTLIB_CACHE", str(phantom_cache))
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)  # nbgrader calls `alembic` by name
     shutil.copy(ASSIGNMENTS / "nbgrader_config.py", tmp_path)
     shutil.copytree(ASSIGNMENTS / "source" / name, tmp_path / "source" / name)
     nbgrader("generate_assignment", name, "--force")
