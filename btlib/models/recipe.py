@@ -26,6 +26,7 @@ class Recipe:
     loss: Callable[..., Any] | None = None
     class_weight: Any = None
     early_stopping: bool = False
+    monitor: str = "val_loss"
     patience: int = 3
     validation_fraction: float = 0.0
 
@@ -37,6 +38,7 @@ class Recipe:
         self._check("True or False", lambda x: x in (True, False), "cosine_decay", "early_stopping")
         self._check("True or False, or a function", lambda x: callable(x) or x in (True, False), "augment")
         self._check("a function", lambda x: callable(x) or x is None, "loss")
+        self._check("'val_loss' or 'val_accuracy'", lambda x: x in ("val_loss", "val_accuracy"), "monitor")
         self._check("'balanced' or a dict", lambda x: isinstance(x, dict) or x in (None, "balanced"), "class_weight")
         if not isinstance(self.optimizer, optax.GradientTransformation):
             self._check("'adam', 'sgd' or an optax optimiser", lambda x: x in ("adam", "sgd"), "optimizer")

@@ -50,8 +50,9 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         Your own `loss(network, images, labels, masks, key) -> losses, logits`, with one loss for each image.
     class_weight : "balanced" or dict
         The weight of each class in the loss.
-    early_stopping, patience, validation_fraction, validation_split
-        Hold out a share of the patients, and stop after `patience` epochs with no lower loss on them.
+    early_stopping, monitor, patience, validation_fraction, validation_split
+        Hold out a share of the patients. Stop once their "val_loss" or "val_accuracy" has been worse than its best for
+        `patience` epochs, and keep the best epoch's weights. Epochs that end inside the warm-up do not count.
     warm_start, random_state, n_jobs, verbose
         As in scikit-learn.
 
@@ -82,6 +83,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         loss: Any = None,
         class_weight: Any = None,
         early_stopping: bool | None = None,
+        monitor: str | None = None,
         patience: int | None = None,
         validation_fraction: float | None = None,
         validation_split: str = "patient",
@@ -103,6 +105,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         self.loss = loss
         self.class_weight = class_weight
         self.early_stopping = early_stopping
+        self.monitor = monitor
         self.patience = patience
         self.validation_fraction = validation_fraction
         self.validation_split = validation_split

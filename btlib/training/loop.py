@@ -152,7 +152,7 @@ def train(
 
     steps_in_an_epoch = -(-len(training_rows) // recipe.batch_size)
     rates = recipe.learning_rates(steps_in_an_epoch * recipe.epochs).reshape(recipe.epochs, -1)
-    history, best_loss, best_epoch, progress = [], np.inf, 0, Progress("Training", recipe.epochs)
+    history, best_score, best_epoch, progress = [], -np.inf, 0, Progress("Training", recipe.epochs)
     for epoch in range(1, recipe.epochs + 1):
         started, totals = time.perf_counter(), []
         with cpu.interruptible():
@@ -171,10 +171,13 @@ def train(
         else:
             progress.update()
 
-        if recipe.early_stopping and scores["val_loss"] < best_loss:
-            best_state, best_loss, best_epoch = _copy(nnx.state(network)), scores["val_loss"], epoch
-        if recipe.early_stopping and epoch - best_epoch >= recipe.patience:
-            break
+        # Scores from the warm-up say little about the weights that will follow.
+        if recipe.early_stopping and epoch * steps_in_an_epoch >= recipe.warmup_steps:
+            score = -scores["val_loss"] if recipe.monitor == "val_loss" else scores["val_accuracy"]
+            if score >= best_score:
+                best_state, best_score, best_epoch = _copy(nnx.state(network)), score, epoch
+            elif epoch - best_epoch >= recipe.patience:
+                break
     if best_epoch:
         nnx.update(network, best_state)
     return pd.DataFrame(history), (best_epoch or epoch) * steps_in_an_epoch

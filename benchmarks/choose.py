@@ -1,0 +1,93 @@
+"""Compare the settings that a paper leaves open, on validation data.
+
+    python benchmarks/choose.py btc_fcnn cnn12 --jobs 2 --csv figures/paper/choices.csv
+
+Each candidate is cross-validated inside the first fold's training part, so that fold's test part plays no part.
+"""
+
+import argparse
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+from joblib import Parallel, delayed
+
+import btlib
+from btlib.course.tables import write_csv
+from btlib.evaluation import folds
+from btlib.models import Conv, Dense, Dropout, Flatten, MaxPool, Network, build
+
+
+class Rescaled(Network):
+    """Takes its input from 0 to 1, and not standardised."""
+
+    def __call__(self, images):
+        x = images - images.min(axis=(1, 2, 3), keepdims=True)
+        return super().__call__(x / x.max(axis=(1, 2, 3), keepdims=True))
+
+
+def rescaled(size, n_classes, rngs, name):
+    return Rescaled(build(name, size, n_classes).layers, size, rngs)
+
+
+def cnn12(size, n_classes, rngs, widths=(128, 64), padding=0):
+    dense = [layer for units in widths for layer in (Dense(units), Dropout(0.5))]
+    blocks = [Conv(32, 3, padding=padding), MaxPool()] * 3
+    return Network([*blocks, Flatten(), *dense, Dense(n_classes, activation=None)], size, rngs)
+
+
+BTC = {"network": "btc_fcnn", "size": 256, "validation_split": "slice", "warmup_steps": 200}
+PATIENT = BTC | {"monitor": "val_accuracy", "patience": 5, "validation_fraction": 0.05}
+CNN = {"network": cnn12, "size": 128, "epochs": 100, "batch_size": 64}
+SMOOTH = CNN | {"warmup_steps": 100, "cosine_decay": True}
+WIDE = SMOOTH | {"network": partial(cnn12, widths=(512, 256))}
+CANDIDATES = {
+    "btc_fcnn": {
+        "loss, patience 3, a tenth": BTC | {"monitor": "val_loss", "patience": 3, "validation_fraction": 0.1},
+        "accuracy, patience 5, a twentieth": PATIENT,
+        "no early stopping": BTC | {"early_stopping": False, "validation_fraction": 0},
+        "warm-up 50": PATIENT | {"warmup_steps": 50},
+        "warm-up 500": PATIENT | {"warmup_steps": 500},
+        "warm-up 900": PATIENT | {"warmup_steps": 900},
+        "input from 0 to 1": PATIENT | {"network": partial(rescaled, name="btc_fcnn")},
+        "input from 0 to 1, warm-up 500": PATIENT
+        | {"network": partial(rescaled, name="btc_fcnn"), "warmup_steps": 500},
+    },
+    "cnn12": {
+        "constant rate": CNN,
+        "cosine decay": SMOOTH,
+        "dense 512, 256": WIDE,
+        "dense 512, 256, padded": SMOOTH | {"network": partial(cnn12, widths=(512, 256), padding=1)},
+        "dense 512, 256, L2 0.002": WIDE | {"l2": 2e-3},
+        "dense 512, 256, SGD": WIDE | {"optimizer": "sgd", "learning_rate": 0.02, "l2": 1e-3},
+        "input from 0 to 1": SMOOTH | {"network": partial(rescaled, name="cnn12")},
+        "dense 512, 256, augmented": WIDE | {"augment": True},
+    },
+}
+
+
+def score(name, candidate, n_folds):
+    settings = dict(CANDIDATES[name][candidate])
+    data = btlib.load("figshare", settings.pop("size"))
+    data = data[folds(data, "slice")[0][0]]
+    result = btlib.evaluate(btlib.CNNClassifier(**settings), data, folds(data, "slice")[:n_folds])
+    return {"network": name, "candidate": candidate, **result.summary()[["accuracy", "low", "high", "fit seconds"]]}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("networks", nargs="+", choices=CANDIDATES)
+    parser.add_argument("--folds", type=int, default=5, help="how many of the five inner folds to run")
+    parser.add_argument("--jobs", type=int, default=1, help="candidates at once")
+    parser.add_argument("--csv", type=Path)
+    options, rows = parser.parse_args(), []
+    jobs = (delayed(score)(name, each, options.folds) for name in options.networks for each in CANDIDATES[name])
+    for row in Parallel(options.jobs, return_as="generator_unordered")(jobs):
+        rows.append(row)
+        print(*(f"{value:.3f}" if isinstance(value, float) else value for value in row.values()), sep=" | ", flush=True)
+        if options.csv:
+            write_csv(pd.DataFrame(rows).sort_values(["network", "accuracy"]), options.csv)
+
+
+if __name__ == "__main__":
+    main()
