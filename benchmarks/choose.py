@@ -18,40 +18,32 @@ from btlib.evaluation import folds
 from btlib.models import Conv, Dense, Dropout, Flatten, MaxPool, Network, build
 
 
-class Rescaled(Network):
-    """Takes its input from 0 to 1, and not standardised."""
-
-    def __call__(self, images):
-        x = images - images.min(axis=(1, 2, 3), keepdims=True)
-        return super().__call__(x / x.max(axis=(1, 2, 3), keepdims=True))
+def btc_fcnn(size, n_classes, rngs, unit_range):
+    return Network(build("btc_fcnn", size, n_classes).layers, size, rngs, unit_range=unit_range)
 
 
-def rescaled(size, n_classes, rngs, name):
-    return Rescaled(build(name, size, n_classes).layers, size, rngs)
-
-
-def cnn12(size, n_classes, rngs, widths=(128, 64), padding=0):
+def cnn12(size, n_classes, rngs, widths=(128, 64), padding=0, unit_range=False):
     dense = [layer for units in widths for layer in (Dense(units), Dropout(0.5))]
     blocks = [Conv(32, 3, padding=padding), MaxPool()] * 3
-    return Network([*blocks, Flatten(), *dense, Dense(n_classes, activation=None)], size, rngs)
+    return Network([*blocks, Flatten(), *dense, Dense(n_classes, activation=None)], size, rngs, unit_range=unit_range)
 
 
-BTC = {"network": "btc_fcnn", "size": 256, "validation_split": "slice", "warmup_steps": 200}
-PATIENT = BTC | {"monitor": "val_accuracy", "patience": 5, "validation_fraction": 0.05}
+def btc(unit_range, warmup_steps, **stopping):
+    stated = {"network": partial(btc_fcnn, unit_range=unit_range), "size": 256, "batch_size": 25, "learning_rate": 0.01}
+    return stated | {"warmup_steps": warmup_steps, "cosine_decay": True, "validation_split": "slice"} | stopping
+
+
+BEST = {"early_stopping": True, "monitor": "val_accuracy", "patience": 5, "validation_fraction": 0.05}
 CNN = {"network": cnn12, "size": 128, "epochs": 100, "batch_size": 64}
 SMOOTH = CNN | {"warmup_steps": 100, "cosine_decay": True}
 WIDE = SMOOTH | {"network": partial(cnn12, widths=(512, 256))}
 CANDIDATES = {
     "btc_fcnn": {
-        "loss, patience 3, a tenth": BTC | {"monitor": "val_loss", "patience": 3, "validation_fraction": 0.1},
-        "accuracy, patience 5, a twentieth": PATIENT,
-        "no early stopping": BTC | {"early_stopping": False, "validation_fraction": 0},
-        "warm-up 50": PATIENT | {"warmup_steps": 50},
-        "warm-up 500": PATIENT | {"warmup_steps": 500},
-        "warm-up 900": PATIENT | {"warmup_steps": 900},
-        "input from 0 to 1": PATIENT | {"network": partial(rescaled, name="btc_fcnn")},
-        "input from 0 to 1, warm-up 500": PATIENT
-        | {"network": partial(rescaled, name="btc_fcnn"), "warmup_steps": 500},
+        "standardised, warm-up 500, best epoch": btc(False, 500, **BEST),
+        "0 to 1, warm-up 200, best epoch": btc(True, 200, **BEST),
+        "0 to 1, warm-up 500, best epoch": btc(True, 500, **BEST),
+        "0 to 1, warm-up 200, last epoch": btc(True, 200),
+        "0 to 1, warm-up 50, last epoch": btc(True, 50),
     },
     "cnn12": {
         "constant rate": CNN,
@@ -60,7 +52,7 @@ CANDIDATES = {
         "dense 512, 256, padded": SMOOTH | {"network": partial(cnn12, widths=(512, 256), padding=1)},
         "dense 512, 256, L2 0.002": WIDE | {"l2": 2e-3},
         "dense 512, 256, SGD": WIDE | {"optimizer": "sgd", "learning_rate": 0.02, "l2": 1e-3},
-        "input from 0 to 1": SMOOTH | {"network": partial(rescaled, name="cnn12")},
+        "0 to 1": SMOOTH | {"network": partial(cnn12, unit_range=True)},
         "dense 512, 256, augmented": WIDE | {"augment": True},
     },
 }

@@ -67,6 +67,8 @@ class Network(nnx.Module):
         The source of the starting weights.
     channels : int
         3 repeats the grey image, for a network that was designed for colour.
+    unit_range : bool
+        First stretch each image to run from 0 to 1. Otherwise it stays at mean 0 and variance 1.
 
     Examples
     --------
@@ -77,8 +79,10 @@ class Network(nnx.Module):
 
     mixed_precision = True  # it may be trained in bfloat16, on a GPU that has it
 
-    def __init__(self, layers: Iterable[Layer], size: int, rngs: nnx.Rngs, channels: int = 1) -> None:
-        self.layers, self.size, self.channels = tuple(layers), size, channels
+    def __init__(
+        self, layers: Iterable[Layer], size: int, rngs: nnx.Rngs, channels: int = 1, unit_range: bool = False
+    ) -> None:
+        self.layers, self.size, self.channels, self.unit_range = tuple(layers), size, channels, unit_range
         check_size(size, input_side(self.layers))
         start: dict[str, Any] = {"kernel_init": random_weights, "bias_init": _zeros, "rngs": rngs}
         parts: dict[int, Any] = {}
@@ -109,6 +113,7 @@ class Network(nnx.Module):
 
     def activations(self, images: jax.Array, tap: Tap | None = None) -> list[jax.Array]:
         """The output of every layer."""
+        images = in_unit_range(images) if self.unit_range else images
         x, outputs = jnp.repeat(images, self.channels, axis=-1), []
         last_conv = max((index for index, layer in enumerate(self.layers) if isinstance(layer, Conv)), default=None)
         for index, layer in enumerate(self.layers):
@@ -161,11 +166,18 @@ class Network(nnx.Module):
 
     def settings(self) -> dict[str, Any] | None:
         layers = [to_plain(layer) for layer in self.layers]
-        return None if None in layers else {"layers": layers, "channels": self.channels}
+        return None if None in layers else {"layers": layers, "channels": self.channels, "unit_range": self.unit_range}
 
     @classmethod
     def from_settings(cls, settings: dict[str, Any], size: int, n_classes: int, rngs: nnx.Rngs, blank: bool) -> Self:
-        return cls([from_plain(*layer) for layer in settings["layers"]], size, rngs, settings["channels"])
+        layers = [from_plain(*layer) for layer in settings["layers"]]
+        return cls(size=size, rngs=rngs, **settings | {"layers": layers})
+
+
+def in_unit_range(images: jax.Array) -> jax.Array:
+    """Whatever an image's scale, its darkest pixel becomes 0 and its brightest 1."""
+    x = images - images.min(axis=(1, 2, 3), keepdims=True)
+    return x / jnp.maximum(x.max(axis=(1, 2, 3), keepdims=True), 1e-6)
 
 
 def _convolve_grey(conv: nnx.Conv, images: jax.Array) -> jax.Array:

@@ -17,7 +17,7 @@ def btc_fcnn(size: int, n_classes: int, rngs: nnx.Rngs, bottleneck: int | None =
     squeeze: list[Layer] = [Conv(bottleneck, 1)] if bottleneck else []
     block = [Conv(32, 3), *squeeze, AvgPool()]
     head: list[Layer] = [Flatten(), Dense(64), Dense(n_classes, activation=None)]
-    return Network([*block, *squeeze, *block, *squeeze, *block, *head], size, rngs)
+    return Network([*block, *squeeze, *block, *squeeze, *block, *head], size, rngs, unit_range=True)
 
 
 def cnn12(size: int, n_classes: int, rngs: nnx.Rngs) -> Network:
@@ -45,7 +45,17 @@ def irmak(size: int, n_classes: int, rngs: nnx.Rngs, blocks: int) -> Network:
 
 _IRMAK = partial(Recipe, epochs=6, optimizer="sgd", learning_rate=5e-3, momentum=0.9, l2=1e-4)
 # Warm-up and decay are ours: at a constant 0.01 the network learns badly, or not at all.
-_BTC = Recipe(batch_size=25, learning_rate=0.01, warmup_steps=200, cosine_decay=True, early_stopping=True)
+_BTC = Recipe(
+    batch_size=25,
+    learning_rate=0.01,
+    warmup_steps=200,
+    cosine_decay=True,
+    early_stopping=True,
+    monitor="val_accuracy",
+    patience=5,
+    restore_best_weights=False,  # on so few validation slices, the best epoch is often only the luckiest
+    validation_fraction=0.05,
+)
 _GUIDED = partial(Recipe, warmup_steps=60, cosine_decay=True, augment=True)
 
 RECIPES: dict[str, tuple[Callable[..., nnx.Module], Recipe]] = {

@@ -18,7 +18,7 @@ from flax import nnx
 
 from btlib import store
 from btlib.models import backbones
-from btlib.models.network import Tap, check_size
+from btlib.models.network import Tap, check_size, in_unit_range
 from btlib.past import Past
 from btlib.storage import atomic, download_folder, places, stamp
 
@@ -147,9 +147,7 @@ def _run(
     name: str, weight: Callable[..., Any], images: jax.Array, imagenet: bool, tap: Tap | None = None
 ) -> tuple[jax.Array, int]:
     backbone = BACKBONES[name]
-    # Whatever the slices' scale, black becomes 0 and the brightest pixel 1, in all three colours.
-    x = images - images.min(axis=(1, 2, 3), keepdims=True)
-    x = x / jnp.maximum(x.max(axis=(1, 2, 3), keepdims=True), 1e-6)
+    x = in_unit_range(images)
     layers = backbones.Layers(weight, backbone.epsilon, tap)
     x = backbone.forward(layers, (x - jnp.array(backbone.mean)) / jnp.array(backbone.deviation))
     x = layers.dense(x, backbone.classifier, 1000) if imagenet else x

@@ -28,6 +28,7 @@ class Recipe:
     early_stopping: bool = False
     monitor: str = "val_loss"
     patience: int = 3
+    restore_best_weights: bool = True
     validation_fraction: float = 0.0
 
     def __post_init__(self) -> None:
@@ -35,7 +36,8 @@ class Recipe:
         self._check("a whole number from 0", lambda x: _is_from(x, 0, Integral), "warmup_steps")
         self._check("a number from 0", _is_from, "l2")
         self._check("from 0 to below 1", lambda x: _is_from(x) and x < 1, "validation_fraction")
-        self._check("True or False", lambda x: x in (True, False), "cosine_decay", "early_stopping")
+        switches = "cosine_decay", "early_stopping", "restore_best_weights"
+        self._check("True or False", lambda x: x in (True, False), *switches)
         self._check("True or False, or a function", lambda x: callable(x) or x in (True, False), "augment")
         self._check("a function", lambda x: callable(x) or x is None, "loss")
         self._check("'val_loss' or 'val_accuracy'", lambda x: x in ("val_loss", "val_accuracy"), "monitor")

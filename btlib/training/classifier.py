@@ -51,8 +51,10 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
     class_weight : "balanced" or dict
         The weight of each class in the loss.
     early_stopping, monitor, patience, validation_fraction, validation_split
-        Hold out a share of the patients. Stop once their "val_loss" or "val_accuracy" has been worse than its best for
-        `patience` epochs, and keep the best epoch's weights. Epochs that end inside the warm-up do not count.
+        Hold out a share of the patients, and stop once their "val_loss" or "val_accuracy" has not improved for
+        `patience` epochs. Epochs that end inside the warm-up do not count.
+    restore_best_weights : bool
+        With early stopping, keep the weights of the best epoch and not those of the last.
     warm_start, random_state, n_jobs, verbose
         As in scikit-learn.
 
@@ -85,6 +87,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         early_stopping: bool | None = None,
         monitor: str | None = None,
         patience: int | None = None,
+        restore_best_weights: bool | None = None,
         validation_fraction: float | None = None,
         validation_split: str = "patient",
         warm_start: bool = False,
@@ -107,6 +110,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         self.early_stopping = early_stopping
         self.monitor = monitor
         self.patience = patience
+        self.restore_best_weights = restore_best_weights
         self.validation_fraction = validation_fraction
         self.validation_split = validation_split
         self.warm_start = warm_start

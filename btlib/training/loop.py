@@ -174,13 +174,14 @@ def train(
         # Scores from the warm-up say little about the weights that will follow.
         if recipe.early_stopping and epoch * steps_in_an_epoch >= recipe.warmup_steps:
             score = -scores["val_loss"] if recipe.monitor == "val_loss" else scores["val_accuracy"]
-            if score >= best_score:
+            if score > best_score:
                 best_state, best_score, best_epoch = _copy(nnx.state(network)), score, epoch
             elif epoch - best_epoch >= recipe.patience:
                 break
-    if best_epoch:
+    if best_epoch and recipe.restore_best_weights:
         nnx.update(network, best_state)
-    return pd.DataFrame(history), (best_epoch or epoch) * steps_in_an_epoch
+        epoch = best_epoch
+    return pd.DataFrame(history), epoch * steps_in_an_epoch
 
 
 def _validate(network: nnx.Module, examples: Examples, method: Method) -> dict[str, float]:

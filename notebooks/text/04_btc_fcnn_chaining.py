@@ -130,7 +130,7 @@ print(f"3x3 alone: {direct:,}.  1x1, then 3x3: {squeezed:,}.  That is {direct / 
 # BTC-fCNN has three blocks of a 3x3 convolution, a 1x1 convolution and an average [pool](../docs/glossary.md#pool).
 # Another 1x1 convolution lies between the blocks. `Conv(32, 3)` has 32 filters of 3x3, and ends in a
 # [ReLU](../docs/glossary.md#relu). The paper's count of [parameters](../docs/glossary.md#parameter) tells us which
-# layers there are. Their order is our best guess.
+# layers there are. Their order is our best guess. `unit_range` scales each slice to run from 0 to 1.
 
 # %%
 from flax import nnx
@@ -141,7 +141,7 @@ from btlib.models import AvgPool, Conv, Dense, Flatten, Network
 def btc_fcnn(size, n_classes, rngs):
     block = [Conv(32, 3), Conv(10, 1), AvgPool()]
     head = [Flatten(), Dense(64), Dense(n_classes, activation=None)]
-    return Network([*block, Conv(10, 1), *block, Conv(10, 1), *block, *head], size, rngs)
+    return Network([*block, Conv(10, 1), *block, Conv(10, 1), *block, *head], size, rngs, unit_range=True)
 
 
 # %% [markdown]
@@ -159,8 +159,9 @@ print(f"{layers['parameters'].sum():,} parameters, {layers['multiply-adds'].sum(
 # We give this very function to `CNNClassifier`, so a change to its layers changes the scores below. A network with its
 # training settings is called a [recipe](../docs/glossary.md#recipe). One setting is
 # [early stopping](../docs/glossary.md#early-stopping). Some training slices are set aside for
-# [validation](../docs/glossary.md#validation). Training ends once their [loss](../docs/glossary.md#loss) has not fallen
-# for three [epochs](../docs/glossary.md#epoch), and the best epoch's weights are kept. Test slices play no part in it.
+# [validation](../docs/glossary.md#validation). Training ends once their accuracy has not risen for five
+# [epochs](../docs/glossary.md#epoch). We keep the last weights, because on so few slices the best epoch is often only
+# the luckiest. Test slices play no part in it.
 # The paper does not mention patients when it splits, so we also choose the validation slices without regard to
 # patients.
 
@@ -173,6 +174,10 @@ net = btlib.CNNClassifier(
     warmup_steps=200,
     cosine_decay=True,
     early_stopping=True,
+    monitor="val_accuracy",
+    patience=5,
+    restore_best_weights=False,
+    validation_fraction=0.05,
     validation_split="slice",
 )
 
@@ -208,7 +213,7 @@ def with_1x1_filters(size, n_classes, rngs, filters):
             layers.append(layer)
         elif filters > 0:
             layers.append(Conv(filters, 1))
-    return Network(layers, size, rngs)
+    return Network(layers, size, rngs, unit_range=True)
 
 
 def variant(filters):
@@ -243,7 +248,7 @@ lesson.table("ablation", scores(variants).join(costs).assign(claimed=claims), da
 # %% [markdown]
 # `low` and `high` are the ends of the [interval](../docs/glossary.md#interval). The table also has the
 # [balanced accuracy](../docs/glossary.md#balanced-accuracy), the [AUC](../docs/glossary.md#auc) and the
-# [cross-entropy](../docs/glossary.md#cross-entropy) (`loss`), as in the earlier notebooks.
+# [cross-entropy](../docs/glossary.md#cross-entropy) [loss](../docs/glossary.md#loss), as in the earlier notebooks.
 #
 # The saving from the 1x1 layers is certain, because it is arithmetic. Their effect on accuracy is much less certain. In
 # our run on real scans, the network without them scores higher, unlike in the paper. But this split is by slice, so the
@@ -255,12 +260,13 @@ lesson.table("ablation", scores(variants).join(costs).assign(claimed=claims), da
 # Now the paper repeats the cross-validation five times, and starts each round from the model that the last round saved.
 # It does not say which fold's model that is, or whether the folds stay the same. We take the last fold's model, and
 # shuffle the slices again for each round. With `warm_start=True`, a trained network goes on from its weights.
-# `evaluate` gives each fold its own copy of them.
+# `evaluate` gives each fold its own copy of them. A trained network needs only small steps, so we let it go on at a
+# fifth of the first learning rate, and stop it sooner.
 
 
 # %%
 def continued(model):
-    return deepcopy(model).set_params(warm_start=True)
+    return deepcopy(model).set_params(warm_start=True, learning_rate=0.002, warmup_steps=0, patience=2)
 
 
 def repeat_rounds(net, data, n_rounds):
@@ -334,8 +340,8 @@ lesson.table("cases", scores(cases | others).assign(claimed=pd.Series(claimed)),
 
 # %% [markdown]
 # The learning curves have one line for each fold, which early stopping may cut short. In case 1 the networks start low
-# and climb. In the other two they score highly from the first epoch, even on their validation slices. Each new training
-# starts the warm-up again, so the loss can rise at first. Early stopping may then keep the first epoch's weights.
+# and climb. In the other two they score highly from the first epoch, even on their validation slices. There is little
+# left to gain, so early stopping ends those trainings after a few epochs.
 
 # %%
 lesson.figure("curves", plots.curves(cases), data)
@@ -357,7 +363,7 @@ lesson.table("per_class", pd.concat({name: result.per_class for name, result in 
 # ## What has the chain seen?
 #
 # Carrying the weights raised the score, as it does in the paper. With our small pictures and short training the gain
-# can be smaller, and case 3 need not beat case 2. Now look at the drawing of the chain again. Link 2's test slices were
+# can differ. Now look at the drawing of the chain again. Link 2's test slices were
 # *training* slices in link 1, and link 2 starts from link 1's weights.
 #
 # **Build it.** Measure a chain's leak. `groups` holds each slice's patient, and `pairs` holds each link's (train, test)
