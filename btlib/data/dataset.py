@@ -109,6 +109,12 @@ class Dataset:
         """The same slices with other labels."""
         return replace(self, labels=np.asarray(labels).astype(str))
 
+    def with_images(self, images: Any) -> "Dataset":
+        """The same slices, with their pictures changed. Each is still recognised by its original's fingerprint."""
+        changed = replace(self, images=np.rint(np.clip(images, 0, 255)).astype(np.uint8))
+        digests = (digest(image.tobytes()) for image in changed.images)
+        return replace(changed, originals=dict(zip(digests, self.fingerprints(), strict=True)))
+
     def names(self) -> list[str]:
         """What to call each slice: its file, and its number if that holds a volume."""
         origins = [("", 0)] * len(self) if self.origins is None else self.origins[["file", "frame"]].tolist()

@@ -70,13 +70,15 @@ def evaluate(
     return Result(pd.concat(tables, ignore_index=True), models, seconds, data.classes, data.name, name)
 
 
-def evaluate_fitted(model: Any, data: Dataset) -> Result:
+def evaluate_fitted(model: Any, data: Dataset, *, cache: bool = True) -> Result:
     """Score a fitted model on every slice of `data`, with no refitting. Its leak is measured too.
 
     Parameters
     ----------
     model : fitted scikit-learn classifier
     data : Dataset
+    cache : bool
+        Keep the answers on disk, and use any that are there.
 
     Examples
     --------
@@ -88,11 +90,12 @@ def evaluate_fitted(model: Any, data: Dataset) -> Result:
     if not len(data):
         raise ValueError(f"{data.name} has no slices to test on.")
     classes = sorted({*data.classes, *np.asarray(getattr(model, "classes_", [])).tolist()}, key=str)
-    answers = _answers(model, inputs(model, data.images), classes)
+    key = store.key("as fitted", model, data.images, classes) if cache else None
+    answers = store.get_or_compute("folds", key, lambda: _plain(_answers(model, inputs(model, data.images), classes)))
     if not set(data.classes) & set(getattr(model, "classes_", data.classes)):
         raise ValueError(f"The model knows the classes {model.classes_.tolist()}, and these data have {data.classes}.")
     past, rows = past_of(model), np.arange(len(data))
-    table = _predictions(LeakMeter(data), 1, rows[:0], rows, answers, UNKNOWN if past == Past() else past)
+    table = _predictions(LeakMeter(data), 1, rows[:0], rows, pd.DataFrame(answers), UNKNOWN if past == Past() else past)
     return Result(table, Models([model]), [0.0], classes, data.name, "as fitted")
 
 
@@ -189,10 +192,12 @@ def fit_fold(start: Any, data: Dataset, train: np.ndarray, test: np.ndarray) -> 
         seconds = time.perf_counter() - started
         answers = _answers(model, inputs(model, data.images[test]), data.classes)
     notes = [(str(item.message), f"{item.category.__module__}.{item.category.__name__}") for item in caught]
-    columns = {
-        name: column.to_numpy() if column.dtype.kind == "f" else column.tolist() for name, column in answers.items()
-    }
-    return {"answers": columns, "seconds": seconds, "warnings": list(dict.fromkeys(notes))}, model
+    return {"answers": _plain(answers), "seconds": seconds, "warnings": list(dict.fromkeys(notes))}, model
+
+
+def _plain(answers: pd.DataFrame) -> dict[str, Any]:
+    """A pack holds no pandas objects."""
+    return {name: each.to_numpy() if each.dtype.kind == "f" else each.tolist() for name, each in answers.items()}
 
 
 def inputs(model: Any, images: np.ndarray) -> np.ndarray:

@@ -51,8 +51,8 @@ def _values(page: Image.Image, path: Path, is_mask: bool) -> np.ndarray:
     if page.mode.startswith(("I", "F")):  # converting would clip these to 8 bits, and Pillow does not invert them
         values = np.asarray(page)
         return np.nanmax(values) - values.astype(np.float32) if is_inverted else values
-    if is_mask and page.mode in ("P", "L"):
-        return np.asarray(page)
+    if is_mask and page.mode in ("1", "P", "L"):
+        return np.asarray(page, np.uint8)
     if is_mask:  # not rounded, so that every colour stays apart
         colours = np.asarray(page.convert("RGBA"))
         return np.where(colours[..., 3], colours[..., :3] @ LUMINANCE / 1000, -255)

@@ -362,7 +362,7 @@ views = {"whole slice": tiny.images, "head outline alone": 255 * heads}
 views |= {"tumour blanked out": tiny.images * ~tiny.masks, "mask alone": 255 * tiny.masks}
 
 # %%
-damaged = {name: replace(tiny, images=images.astype(np.uint8), masks=None) for name, images in views.items()}
+damaged = {name: replace(tiny.with_images(images), masks=None) for name, images in views.items()}
 examples = replace(tiny[[sample[0]] * len(views)], images=np.array([images[sample[0]] for images in views.values()]))
 lesson.figure("views", plots.slices(examples, views, outline=False), tiny)
 
@@ -387,9 +387,8 @@ lesson.table("shortcuts", scores[["accuracy", "low", "high", "balanced accuracy"
 # %% [markdown]
 # The outline of the head scores above the dotted line, with no tumour in sight. It tells where the slice passes through
 # the head, and the slices were chosen where the tumour is. Blanking the tumour is a weaker test than it seems, because
-# the black hole shows the mask. The last row shows what place and shape are worth by themselves. If that row reports a
-# [leak](../docs/glossary.md#leak), it is a false alarm. The folds are the same, but the masks of different patients can
-# look like copies of each other.
+# the black hole shows the mask. The last row shows what place and shape are worth by themselves. Its small
+# [leak](../docs/glossary.md#leak) comes from different patients whose tiny masks happen to be identical.
 #
 # A *confounder* is something that goes with the label for reasons outside the picture. In
 # [Figshare](../docs/glossary.md#figshare), every patient whose ID starts with `MR` has a
@@ -412,12 +411,13 @@ lesson.table("id_prefix", table.rename_axis(["class", "ID"]), data)
 # gives with 80 % confidence, 80 % are right. A common repair is *temperature scaling*: $p = \text{softmax}(z / T)$. A
 # temperature $T$ above 1 makes the model less confident, and one below 1 makes it more confident. No answer changes.
 # $T$ is learnt, so it needs patients of its own. We take the ablation's pretrained model, learn $T$ on its validation
-# patients, and judge it on the untouched ones.
+# patients, and judge it on the untouched ones. `evaluate_fitted` scores a model as it stands, with no more training.
 
 # %%
 last = ladder["+ pretraining"].models[0]
 truth = np.searchsorted(last.classes_, small.labels)
-validation_logits, test_logits = (np.log(last.predict_proba(small.images[part])) for part in (validation, test))
+validation_logits = np.log(ladder["+ pretraining"].scores.to_numpy())
+test_logits = np.log(btlib.evaluate_fitted(last, small[test]).scores.to_numpy())
 
 
 def loss(temperature, logits, rows):
@@ -496,7 +496,8 @@ for share in [0.004, 0.012]:
     spoilt[f"blur {share:.1%}"] = ndimage.gaussian_filter(images, share * data.size, axes=(1, 2))
 for power in [0.5, 2]:
     spoilt[f"contrast: power {power}"] = images**power
-accuracies = {name: model.score(changed, shown.labels) for name, changed in spoilt.items()}
+versions = {name: shown.with_images(255 * changed / changed.max()) for name, changed in spoilt.items()}
+accuracies = {name: btlib.evaluate_fitted(model, version).accuracy for name, version in versions.items()}
 lesson.table("robustness", pd.DataFrame({"accuracy": accuracies}), data)
 
 # %% [markdown]
