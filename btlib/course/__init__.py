@@ -5,3 +5,7 @@ NOTICE = "For teaching only. Not for clinical use."
 
 class NotebookFailed(Exception):
     """Says which notebook, which cell and why."""
+
+
+class TablesMoved(ValueError):
+    """Lists what differs from the committed tables."""

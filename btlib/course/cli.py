@@ -24,6 +24,7 @@ def _parser() -> argparse.ArgumentParser:
         "-p", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"), help="set a notebook parameter"
     )
     runs.add_argument("--solved", action="store_true", help="fill in the exercises' solutions")
+    runs.add_argument("--check", action="store_true", help="compare with the committed tables, and keep them")
     packs = commands.add_parser("pack", help="write prepared data and finished work to one zip, for a class")
     packs.add_argument("file", type=Path, metavar="ZIP")
     packs.add_argument("--profile", default="class", choices=PROFILES[:2])
@@ -78,7 +79,7 @@ def _for_the_course(options: argparse.Namespace) -> None:
     elif options.command == "fork":
         print(f"Changed {len(fork(options.address, options.branch))} files. Commit and push them.")
     else:
-        choices = {"short": options.short, "solved": options.solved}
+        choices = {"short": options.short, "solved": options.solved, "check": options.check}
         run(options.profile, options.only, options.data, options.out, dict(options.p), **choices)
 
 

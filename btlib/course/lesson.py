@@ -2,6 +2,7 @@
 
 import html
 import os
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ from IPython.display import display
 from matplotlib.figure import Figure
 from sklearn.base import clone
 
-from btlib.course import parameters, records
+from btlib.course import parameters, provenance, records
 from btlib.course.messy import FAULTS, write_messy_folder
 from btlib.course.naming import run_name
 from btlib.course.profiles import COMMITTED, REPRODUCTION, ROOT, settings_for
@@ -41,8 +42,10 @@ class Lesson:
     def __init__(self, number: str, profile: str, path: str | os.PathLike[str] | None = None) -> None:
         """A notebook that takes a `path`, even an empty one, brings data of its own."""
         run: dict[str, Any] = {}
+        self._cells_run: list[str] = []
         if shell := get_ipython():
-            parameters.check_injected(shell.user_ns["In"])
+            self._cells_run = shell.user_ns["In"]
+            parameters.check_injected(self._cells_run)
             run = shell.user_ns.get(parameters.FROM_THE_RUNNER, {})
         short = run.get("short", False)
         self.number, self.profile, self.settings = number, profile, settings_for(profile, short)
@@ -154,7 +157,7 @@ class Lesson:
     ) -> None:
         """Save and show a table. On the phantoms of `demo`, or if asked, show the committed one after it."""
         stamped = flatten(table).assign(source=self._origin(data))
-        write_csv(stamped, self.folder / f"{self.number}_{name}.csv")
+        self._write(name, stamped)
         if show:
             self._show(stamped)
         if committed or (show and data and self.on_phantoms and "Committed" not in self._origin(data)):
@@ -165,7 +168,7 @@ class Lesson:
         if self.settings.real_data or self.own_data:
             return
         if (file := COMMITTED / f"{self.number}_{name}.csv").is_file():
-            self._show(read_csv(file), "Committed run. ")
+            self._show(read_csv(file).drop(columns=provenance.COLUMNS, errors="ignore"), "Committed run. ")
         else:
             print(f"No committed result to compare with: figures/class/{file.name} is missing.")
 
@@ -254,7 +257,12 @@ class Lesson:
 
     def _keep(self, kind: str, key: tuple[str, str], table: pd.DataFrame, *data: Dataset) -> None:
         self._records[kind][key] = table.assign(source=self._origin(data))
-        write_csv(pd.concat(self._records[kind].values()), self.folder / f"{self.number}_{kind}.csv")
+        self._write(kind, pd.concat(self._records[kind].values()))
+
+    def _write(self, name: str, table: pd.DataFrame) -> None:
+        words = set(re.findall(r"\w+", " ".join(self._cells_run)))
+        used = {setting: value for setting, value in vars(self.settings).items() if setting in words}
+        write_csv(provenance.with_provenance(table, used), self.folder / f"{self.number}_{name}.csv")
 
     def _origin(self, data: tuple[Any, ...]) -> str:
         if data and isinstance(data[0], records.Records):

@@ -12,6 +12,7 @@ NOTEBOOKS = _PACKAGED.with_name("notebooks") if _PACKAGED.is_dir() else ROOT / "
 REPRODUCTION = COMMITTED.with_name("paper")
 PROFILES = ("demo", "class", "paper")
 ONE_SPLIT, BOTH = ["60:20:20"], ["60:20:20", "five folds"]  # Irmak's protocols
+ALL = [*BOTH, "converged"]
 
 
 def _architectures(*axes: list[Any]) -> dict[str, list[Any]]:
@@ -39,14 +40,13 @@ SETTINGS: dict[str, tuple[Any, Any, Any]] = {
     "viewing_size":       (128,     256,     256),
     # Notebook 02. Each network has an image size, changes to its recipe, and the protocols that it runs.
     "own_network_size":   (32,      32,      64),
-    "irmak_detect":       ((51, {}, ONE_SPLIT), (67, {}, ONE_SPLIT), (227, {}, BOTH)),
-    "irmak_type":         ((186, {}, []), (186, {}, ONE_SPLIT), (227, {}, BOTH)),
-    # LGG has a third as many graded slices as Irmak had, so these make about as many updates as the paper did.
+    "irmak_detect":       ((51, {}, ONE_SPLIT), (67, {}, ONE_SPLIT), (227, {}, ALL)),
+    # We have fewer slices than Irmak had, so these changes give about as many updates as the paper made.
+    "irmak_type":         ((186, {}, []), (186, {}, ONE_SPLIT), (227, {"epochs": 10}, ALL)),
     "irmak_grade":        (
-        (51, {"batch_size": 16}, ONE_SPLIT), (67, {"batch_size": 16}, BOTH), (227, {"epochs": 26}, BOTH)
+        (51, {"batch_size": 16}, ONE_SPLIT), (67, {"batch_size": 16}, BOTH), (227, {"epochs": 26}, ALL)
     ),
     "cnn12":              ((32, {"epochs": 10}, ["80:20"]), (64, {"epochs": 20}, ["80:20"]), (128, {}, ["80:20"])),
-    "cnn12_repeats":      (5,       5,       5),
     # Notebook 03
     "search_size":        (24,      32,      227),
     "search_stride":      (2,       2,       4),
@@ -110,8 +110,10 @@ SETTINGS: dict[str, tuple[Any, Any, Any]] = {
 # the search, the cells tagged "long", and these.
 SHORT_SKIPS = "03"
 SHORT: dict[str, Any] = {
-    **{name: (*SETTINGS[name][-1][:2], ONE_SPLIT) for name in ("irmak_detect", "irmak_type", "irmak_grade")},
-    "cnn12_repeats": 1,
+    **{
+        name: (*SETTINGS[name][-1][:2], [*ONE_SPLIT, "converged"])
+        for name in ("irmak_detect", "irmak_type", "irmak_grade")
+    },
     "btc_chain_variants": [],
     "baseline_size": 227,
     "baselines": _each("frozen", "resnet18", "resnet50", "mobilenet_v2"),

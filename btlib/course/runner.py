@@ -18,10 +18,11 @@ from nbclient.exceptions import DeadKernelError
 from papermill.iorw import load_notebook_node
 from papermill.parameterize import parameterize_notebook
 
-from btlib.course import NotebookFailed, parameters
+from btlib.course import NotebookFailed, TablesMoved, parameters
+from btlib.course.checking import what_moved
 from btlib.course.exercises import solution
 from btlib.course.naming import run_name
-from btlib.course.profiles import NOTEBOOKS, ROOT, SHORT_SKIPS, settings_for
+from btlib.course.profiles import COMMITTED, NOTEBOOKS, ROOT, SHORT_SKIPS, settings_for
 from btlib.course.start import use_pack
 from btlib.data import load
 from btlib.storage import atomic
@@ -42,6 +43,7 @@ def run(
     short: bool = False,
     solved: bool = False,
     environment: Mapping[str, str] | None = None,
+    check: bool = False,
 ) -> None:
     settings_for(profile, short)
     if course == ROOT:
@@ -64,8 +66,13 @@ def run(
 
     name = run_name(profile, data, [f"{name}-{value}" for name, value in changed.items() if value != known[name]])
     base = (out or course).resolve()
-    runs = base / "runs" / (f"{name}-solved" if solved else name)  # so that shared notebooks give nothing away
-    figures = base / "figures" / name if name == profile else runs / "figures"
+    # Solved notebooks are kept apart, so that the others can be shared and give nothing away.
+    runs = base / "runs" / (name + "-solved" * solved + "-check" * check)
+    figures = base / "figures" / name if name == profile and not check else runs / "figures"
+    moved: list[str] = []
+    if check:
+        committed = _committed(course, name)
+        shutil.copytree(committed, figures, dirs_exist_ok=True)  # notebook 06 reads the others' tables
     runs.mkdir(parents=True, exist_ok=True)
     # The kernel starts in another folder, so every path it is given must be absolute.
     folders = {name: os.environ.get(name) for name in ("BTLIB_DATA", "BTLIB_CACHE")}
@@ -97,12 +104,29 @@ def run(
             unfinished = runs / "unfinished" / notebook.name  # Papermill rewrites it after every cell
             unfinished.parent.mkdir(exist_ok=True)
             _execute(notebook, content, unfinished, Path(staging), variables)
+            if check:
+                moved += what_moved(committed, Path(staging), notebook.name[:2])
             _publish(
                 {file: figures / file.name for file in Path(staging).iterdir()} | {unfinished: runs / notebook.name}
             )
             unfinished.unlink()
         print(f"{notebook.stem} took {time.perf_counter() - started:.0f} s", flush=True)
     print(f"Executed notebooks: {runs}\nFigures and tables: {figures}")
+    if moved:
+        raise TablesMoved("\n".join([f"This run differs from the tables in {committed}:", *moved]))
+    if check:
+        print(f"The tables agree with those in {committed}.")
+
+
+def _committed(course: Path, name: str) -> Path:
+    folders = [COMMITTED.with_name(name)] if course == ROOT else []  # an installed course carries them
+    for folder in [*folders, course / "figures" / name]:
+        if any(folder.glob("*.csv")):
+            return folder
+    raise FileNotFoundError(
+        f"--check has no tables in figures/{name} to compare with. The course comes with those of class and "
+        "paper --short, for its own data and parameters. For demo, run once without --check."
+    )
 
 
 def _copy_course(course: Path) -> None:

@@ -53,7 +53,7 @@ profile = "demo"  # @param ["demo", "class", "paper"]
 pack = ""  # @param {type:"string"}
 drive = False  # @param {type:"boolean"}
 
-# %% tags=["setup"] jupyter={"source_hidden": true}
+# %% jupyter={"source_hidden": true} tags=["setup"]
 # @title Set-up: run this cell as it is { display-mode: "form" }
 import subprocess
 import sys

@@ -354,7 +354,7 @@ for name, net in nets.items():
         experiments[name] = lesson.scaled_down(name, net, tasks[name])
 
 # %% [markdown]
-# ## Three protocols
+# ## The protocols
 #
 # A *[protocol](../docs/glossary.md#protocol)* is a plan for training and testing. Irmak splits the slices 60:20:20 into
 # training, [validation](../docs/glossary.md#validation) and test sets, with classes of equal size in the test set. The
@@ -375,10 +375,22 @@ def three_way(net, data, split):
 
 def five_splits(net, data, split):
     pairs = [holdout(data, 0.2, split, seed) for seed in range(5)] if split == "slice" else folds(data)
-    return btlib.evaluate(net, data, pairs[: lesson.settings.cnn12_repeats])
+    return btlib.evaluate(net, data, pairs)
 
 
-protocols = {"60:20:20": three_way, "five folds": btlib.evaluate, "80:20": five_splits}
+# %% [markdown]
+# Irmak stops after a few hundred steps. On our data, the networks are still improving by then. A fair rebuild gives
+# them their best chance, so `paper` also trains them until they have *converged*: we stop only when the validation
+# [accuracy](../docs/glossary.md#accuracy) has not risen for 15 epochs.
+
+
+# %%
+def converged(net, data, split):
+    longer = clone(net).set_params(epochs=150, early_stopping=True, monitor="val_accuracy", patience=15)
+    return three_way(longer, data, split)
+
+
+protocols = {"60:20:20": three_way, "five folds": btlib.evaluate, "converged": converged, "80:20": five_splits}
 
 # %% [markdown]
 # We run each protocol by slice, as published, and then by patient. To save time, `demo` and `class` run only some of
@@ -389,18 +401,19 @@ protocols = {"60:20:20": three_way, "five folds": btlib.evaluate, "80:20": five_
 from btlib.evaluation.splits import describe
 
 claims = {"irmak_detect": 0.9933, "irmak_type": 0.9266, "irmak_grade": 0.9814, "cnn12": 0.9868}
-results, fair = {}, {}
+results, published, fair = {}, {}, {}
 for name, (net, data, chosen) in experiments.items():
     for protocol in chosen:
         by_slice, by_patient = (protocols[protocol](net, data, split) for split in ["slice", "patient"])
         results[name, protocol, "by slice"] = by_slice
         results[name, protocol, describe(data, "patient")] = by_patient
+        published.setdefault(name, by_slice)
         fair.setdefault(name, by_patient)
     stages = {"as published": by_slice, "fresh by slice": by_slice, "by patient": by_patient}
     lesson.record(name, stages, data, tasks[name], claimed=claims[name])
 
 # %% [markdown]
-# Compare our rows with each other, and not with `claimed`, the paper's [accuracy](../docs/glossary.md#accuracy). Our
+# Compare our rows with each other, and not with `claimed`, the paper's accuracy. Our
 # pictures are smaller, and Irmak's claims come from other data. `AUC` is explained below. Some of Sartaj's patients are
 # unknown, so its [leak](../docs/glossary.md#leak) is "unknown" too. Sartaj also holds copies of some pictures. Our best
 # split, marked "patients unknown", keeps each known patient on one side, and each set of copies too. Its mark is red
@@ -422,7 +435,7 @@ lesson.figure("scores", plots.accuracies({", ".join(key): result for key, result
 #
 # ## Reading a result
 #
-# From here on we show only the splits that keep patients apart, as far as they are known. *Learning curves* give the
+# From here on we mostly show the splits that keep patients apart, as far as they are known. *Learning curves* give the
 # accuracy and the loss, epoch by epoch. If the training accuracy keeps rising and the validation accuracy does not, the
 # network [overfits](../docs/glossary.md#overfit): it is memorising its training patients. The 12-layer protocol has no
 # validation set, so it has only training curves, one for each split.
@@ -461,6 +474,13 @@ lesson.table("per_class", per_class, *datasets)
 
 # %%
 lesson.figure("roc", plots.rocs(fair), *datasets)
+
+# %% [markdown]
+# The papers draw these curves from their splits by slice. Here are ours from the same splits. On real scans, compare
+# the two panels for the grade.
+
+# %%
+lesson.figure("roc_by_slice", plots.rocs(published), *datasets)
 
 # %% [markdown]
 # ## Inside a network

@@ -446,6 +446,39 @@ lesson.table("choices", pd.DataFrame(choices, pd.RangeIndex(1, len(models) + 1, 
 # %% [markdown]
 # Where the choice changes from fold to fold, the learners are too close to tell apart.
 #
+# ## PCA before the split
+#
+# The paper does one more thing differently. It fits PCA to all of its slices, and only then draws the folds. So the
+# components have seen the test slices, though not their labels. To copy that, we fit the steps once.
+# `FrozenEstimator` then keeps them from learning again in each fold.
+
+# %%
+from sklearn.frozen import FrozenEstimator
+
+
+def pca_before_the_split(classifier, blocks):
+    steps = pipeline("passthrough", blocks).fit(sample.images)
+    return make_pipeline(FrozenEstimator(steps), classifier)
+
+
+# %% [markdown]
+# We run both versions on the paper's sample and folds. `gap` is how far a row is behind the better one, and `gap low`
+# and `gap high` are the ends of its [interval](../docs/glossary.md#interval).
+
+# %%
+orders = {"PCA before the split": pca_before_the_split, "PCA inside each fold": pipeline}
+compared = {
+    name: btlib.evaluate(make(classifiers["best for each pair"], blocks), sample, "slice", n_folds=paper_folds)
+    for name, make in orders.items()
+}
+lesson.table("pca", btlib.compare(compared)[["accuracy", "gap", "gap low", "gap high", "leak", "leak found"]], data)
+
+# %% [markdown]
+# If a gap's interval includes zero, this test cannot tell the two apart. Not every leak is large: PCA never sees a
+# label, and a tenth more slices hardly change its directions. But only a measurement can show that. A step that uses
+# the labels, such as picking the best features, can gain far more in this way. The first row's leak is "unknown",
+# because `btlib` cannot tell which slices the frozen steps have seen.
+#
 # ## Which parts matter?
 #
 # An [ablation](../docs/glossary.md#ablation) removes one part at a time. We try each block alone, and everything but
@@ -496,9 +529,10 @@ lesson.table("strategies", pd.DataFrame(strategies).T, data)
 
 # %%
 def score_in_full(name, blocks):
-    model = pipeline(classifiers["best for each pair"], blocks)
+    best = classifiers["best for each pair"]
+    model = pipeline(best, blocks)
     stages = {
-        "as published": btlib.evaluate(model, sample, "slice", n_folds=paper_folds),
+        "as published": btlib.evaluate(pca_before_the_split(best, blocks), sample, "slice", n_folds=paper_folds),
         "fresh by slice": btlib.evaluate(model, data, "slice"),
         "by patient": btlib.evaluate(model, data),
     }

@@ -194,9 +194,9 @@ lesson.figure("headline_paper", plots.headline(full_size.table()), full_size)
 # - **Star to diamond.** Where our score under a paper's own protocol is below its claim, the cause is our rebuild, and
 #   not leakage. Every rebuild has to guess details that the paper left out.
 # - **Diamond to square.** For BTC-fCNN, this step comes from carrying weights across folds
-#   ([notebook 4](04_btc_fcnn_chaining.ipynb)). For Shirzad's pipeline, the two differ because the paper uses other
-#   folds, and at most 300 slices of each class. That is not leakage, and the step can go either way. For the 12-layer
-#   CNN they are the same.
+#   ([notebook 4](04_btc_fcnn_chaining.ipynb)). For Shirzad's pipeline, the two differ mostly because the paper uses
+#   other folds, and at most 300 slices of each class. That is not leakage, and the step can go either way. For the
+#   12-layer CNN they are the same.
 # - **Square to dot.** This step comes from other slices of the same patient. It is largest for the nearest thumbnail,
 #   which can do little but memorise.
 #

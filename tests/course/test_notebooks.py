@@ -23,7 +23,6 @@ QUICK = {
     "irmak_detect": (32, {}, []),
     "irmak_grade": (32, {}, []),
     "cnn12": (32, {"epochs": 1}, ["80:20"]),
-    "cnn12_repeats": 1,
     "architecture_grid": {"network__blocks": [1]},
     "btc_epochs": 1,
     "deep_blocks": {},

@@ -5,7 +5,7 @@
 
 import json
 
-from networks import in_a_notebook
+from notebook_code import in_a_notebook
 
 from btlib.store import key
 

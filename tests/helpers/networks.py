@@ -1,7 +1,4 @@
-"""Small networks, and code that is defined as a notebook's cell defines it."""
-
-import linecache
-import uuid
+"""Small networks."""
 
 from flax import nnx
 
@@ -21,12 +18,3 @@ class Students(nnx.Module):
 
     def __call__(self, x):
         return self.out(self.dropout(nnx.relu(self.norm(self.conv(x)))).reshape(len(x), -1))
-
-
-def in_a_notebook(source, **names):
-    """Run the source as IPython does, which keeps each cell's text under a name of its own."""
-    file = f"<cell {uuid.uuid4()}>"
-    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
-    names["__name__"] = "__main__"
-    exec(compile(source, file, "exec"), names)
-    return names

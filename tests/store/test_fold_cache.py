@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from flax import nnx
-from networks import in_a_notebook
+from notebook_code import in_a_notebook
 from sklearn.frozen import FrozenEstimator
 from sklearn.neighbors import KNeighborsClassifier
 

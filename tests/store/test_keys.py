@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 from cells import CELLS, keys_of_cells
-from networks import in_a_notebook, small
+from networks import small
+from notebook_code import in_a_notebook
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from networks import in_a_notebook
+from notebook_code import in_a_notebook
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 

@@ -3,7 +3,7 @@
 import numpy as np
 import optax
 import pytest
-from networks import in_a_notebook
+from notebook_code import in_a_notebook
 
 import btlib
 from btlib import CNNClassifier

@@ -1,9 +1,10 @@
-"""Running only those statements of a notebook that lead to one result."""
+"""Running only those statements of a notebook that lead to one result. The tests use this too."""
 
 import ast
+import linecache
+import uuid
 
 import nbformat
-from networks import in_a_notebook
 
 from btlib.course.profiles import NOTEBOOKS
 from btlib.store.code import names_used
@@ -18,7 +19,7 @@ def code_of(number):
     return "\n".join(cell.source for cell in cells if not {"setup", "parameters"} & set(cell.metadata.get("tags", [])))
 
 
-def value_of(number, expression, edit=("", ""), **given):
+def value_of(number, expression, edit=("", ""), profile="demo", **given):
     """The expression's value at the notebook's end, after replacing some code. `given` names are not computed."""
     old, new = edit
     assert not old or code_of(number).count(old) == 1
@@ -35,7 +36,16 @@ def value_of(number, expression, edit=("", ""), **given):
             needed = needed | (read - assigned) if is_compound else (needed - assigned) | read
             needed -= set(given)
             kept.insert(0, ast.unparse(statement))
-    return in_a_notebook("\n".join(kept), profile="demo", task="figshare", path="", **given)["value"]
+    return in_a_notebook("\n".join(kept), profile=profile, task="figshare", path="", **given)["value"]
+
+
+def in_a_notebook(source, **names):
+    """Run the source as IPython does, which keeps each cell's text under a name of its own."""
+    file = f"<cell {uuid.uuid4()}>"
+    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+    names["__name__"] = "__main__"
+    exec(compile(source, file, "exec"), names)
+    return names
 
 
 def _changed(statement):
