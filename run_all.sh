@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Set up, then run the course or its checks:
-#   ./run_all.sh [demo|class|paper] [--short] [--only 04] [--data PATH] [--out DIR] [-p NAME VALUE]
+#   ./run_all.sh [demo|class|paper] [--short] [--check] [--only 04] [--data PATH] [--out DIR] [-p NAME VALUE]
 #   ./run_all.sh lab [JupyterLab options]
 #   ./run_all.sh book
 #   ./run_all.sh test [pytest options]

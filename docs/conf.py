@@ -10,7 +10,10 @@ CONTENTS = {
     "The library": [
         f"docs/{page}" for page in ("library", "models", "model-card", "search", "pretrained", "reference")
     ],
-    "Background": ["docs/papers", "docs/performance", "docs/cpu", "docs/contributing", "CHANGELOG"],
+    "Background": [
+        *(f"docs/{page}" for page in ("papers", "experiments", "performance", "cpu", "contributing")),
+        "CHANGELOG",
+    ],
 }
 
 project = html_title = "Brain-tumour MRI, tested fairly"

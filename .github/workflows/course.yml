@@ -68,15 +68,20 @@ jobs:
   figures:
     runs-on: ubuntu-latest
     env:
-      PROFILE: ${{ inputs.profile || 'demo' }}
+      PROFILE: ${{ inputs.profile || (github.event_name == 'schedule' && 'class') || 'demo' }}
     steps:
       - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
         with: { python-version-file: .python-version }
-      - run: ./run_all.sh "$PROFILE" --solved
+      - run: ./run_all.sh demo --solved
+        if: env.PROFILE == 'demo' # it has no committed tables
+      - run: ./run_all.sh class --solved --check
+        if: env.PROFILE == 'class'
       - uses: actions/upload-artifact@v6
+        if: ${{ !cancelled() }}
         with:
           name: figures
           path: |
-            figures/${{ env.PROFILE }}
+            figures/demo
+            runs/class-solved-check/figures
             !**/*.scan.png

@@ -87,7 +87,7 @@ class Audit:
                 f"test slices with {what} in training": (seen.get(what, 0), "do not use the supplied split")
                 for what in ("an exact copy", "a near copy", "only their group")
             }
-        unknown = "list them in a manifest, or every score may be flattered"
+        unknown = "list them in a manifest, or every score may be too high"
         rows = [("patient IDs", "given", "") if self.knows_patients else ("patient IDs", "missing", unknown)]
         rows.append(("most slices in one group", f"{self.patients.sum(axis=1).max():,}", ""))
         rows += [(check, f"{count:,}", advice if count else "") for check, (count, advice) in counted.items()]

@@ -171,7 +171,7 @@ class Network(nnx.Module):
     @classmethod
     def from_settings(cls, settings: dict[str, Any], size: int, n_classes: int, rngs: nnx.Rngs, blank: bool) -> Self:
         layers = [from_plain(*layer) for layer in settings["layers"]]
-        return cls(size=size, rngs=rngs, **settings | {"layers": layers})
+        return cls(layers, size, rngs, settings["channels"], settings.get("unit_range", False))  # format 1 lacks it
 
 
 def in_unit_range(images: jax.Array) -> jax.Array:

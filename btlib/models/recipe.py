@@ -55,6 +55,8 @@ class Recipe:
     def changed(self, settings: dict[str, Any]) -> "Recipe":
         """With these settings, apart from any that is None. An optax optimiser or schedule replaces our schedule."""
         given = {name: value for name, value in settings.items() if value is not None}
+        if not given.get("early_stopping", True):  # a network's own validation slices are only there for that
+            given.setdefault("validation_fraction", 0.0)
         no_schedule = {"warmup_steps": 0, "cosine_decay": False}
         if isinstance(given.get("optimizer"), optax.GradientTransformation):
             unused = {"learning_rate": None, "momentum": None, **no_schedule}

@@ -53,7 +53,7 @@ profile = "demo"  # @param ["demo", "class", "paper"]
 pack = ""  # @param {type:"string"}
 drive = False  # @param {type:"boolean"}
 
-# %% jupyter={"source_hidden": true} tags=["setup"]
+# %% tags=["setup"] jupyter={"source_hidden": true}
 # @title Set-up: run this cell as it is { display-mode: "form" }
 import subprocess
 import sys

@@ -36,7 +36,7 @@ profile = "demo"  # @param ["demo", "class", "paper"]
 pack = ""  # @param {type:"string"}
 drive = False  # @param {type:"boolean"}
 
-# %% jupyter={"source_hidden": true} tags=["setup"]
+# %% tags=["setup"] jupyter={"source_hidden": true}
 # @title Set-up: run this cell as it is { display-mode: "form" }
 import subprocess
 import sys
@@ -421,7 +421,6 @@ if data.folds is None:
 else:
     print(btlib.evaluate(neighbour, data, split="official"))
 
-
 # %% [markdown]
 # ## Exercises
 #
@@ -466,6 +465,7 @@ def balanced_accuracy(labels, predicted):
 if check(balanced_accuracy):
     always_the_same = np.full(len(data), data.classes[0])
     print(f"Always answering {data.classes[0]}: {balanced_accuracy(data.labels, always_the_same):.1%}")
+
 
 # %% [markdown]
 # ### Questions

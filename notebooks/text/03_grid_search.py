@@ -43,7 +43,7 @@ pack = ""  # @param {type:"string"}
 drive = False  # @param {type:"boolean"}
 task = "figshare"  # @param {type:"string"}
 
-# %% jupyter={"source_hidden": true} tags=["setup"]
+# %% tags=["setup"] jupyter={"source_hidden": true}
 # @title Set-up: run this cell as it is { display-mode: "form" }
 import subprocess
 import sys
@@ -214,7 +214,6 @@ from btlib.search import grid_search
 net = btlib.CNNClassifier(Architecture(stride=settings.search_stride), optimizer="sgd", learning_rate=0.005, epochs=10)
 stage_1 = grid_search(net, architecture_grid, development, n_folds=n_folds)
 stage_1
-
 
 # %% [markdown]
 # Here are the leaders. The *[standard error](../docs/glossary.md#standard-error)* is how much a score would typically
@@ -447,7 +446,6 @@ outcome = {
 }
 lesson.table("outcome", pd.DataFrame(outcome).T.astype(float), data)
 
-
 # %% [markdown]
 # ## Exercises
 #
@@ -492,6 +490,7 @@ def halving_epochs(n_points, epochs, keep):
 
 if check(halving_epochs):
     print(f"The full grid: {halving_epochs(architectures, [1, 3, 10], 0.25):,} epochs, not {10 * architectures:,}.")
+
 
 # %% [markdown]
 # ### Questions

@@ -409,7 +409,7 @@ print("The patients, in folds by patient: ", chain_leaks(data.groups, folds(data
 def control_for(last_link, unlocked):
     steps_in_an_epoch = np.ceil(len(unlocked) / net.batch_size)
     epochs = max(1, round(last_link.n_steps_ / steps_in_an_epoch))
-    return clone(net).set_params(epochs=epochs, early_stopping=False)
+    return clone(net).set_params(epochs=epochs, early_stopping=False, validation_fraction=0)
 
 
 # %% [markdown]

@@ -46,7 +46,7 @@ pack = ""  # @param {type:"string"}
 drive = False  # @param {type:"boolean"}
 path = ""  # @param {type:"string"}
 
-# %% jupyter={"source_hidden": true} tags=["setup"]
+# %% tags=["setup"] jupyter={"source_hidden": true}
 # @title Set-up: run this cell as it is { display-mode: "form" }
 import subprocess
 import sys
@@ -280,7 +280,6 @@ notes = f"{len(data) - len(clean)} slices were dropped before testing. Epochs of
 report = write_report(folder / "report.html", audit, results, title=f"Classifying {data.name}", notes=notes)
 print(f"Open {report.name} in a browser. It is in this run's folder under runs/, which is called {report.parent.name}.")
 
-
 # %% [markdown]
 # ## Exercises
 #
@@ -326,6 +325,7 @@ def groups_on_both_sides(groups, parts):
 
 if check(groups_on_both_sides):
     print(len(groups_on_both_sides(data.groups, audit.slices["part"].to_numpy())), "groups cross the supplied split.")
+
 
 # %% [markdown]
 # ### Questions

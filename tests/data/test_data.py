@@ -156,3 +156,9 @@ def test_an_interrupted_write_leaves_the_old_file(tmp_path):
 def test_loading_data_does_not_import_jax():
     code = "import btlib, sys; btlib.load; assert not {'jax', 'sklearn'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_changed_pictures_keep_the_fingerprints_of_their_originals(bars):
+    changed = bars.with_images(300.0 - bars.images)
+    assert changed.images.dtype == np.uint8 and changed.images.max() == 255
+    assert np.array_equal(changed.fingerprints(), bars.fingerprints())

@@ -9,7 +9,7 @@ from notebook_code import in_a_notebook
 from sklearn.frozen import FrozenEstimator
 from sklearn.neighbors import KNeighborsClassifier
 
-from btlib import CNNClassifier, evaluate
+from btlib import CNNClassifier, evaluate, evaluate_fitted
 from btlib.evaluation import folds
 from btlib.models import GridNetwork
 from btlib.storage import cache_folder
@@ -60,6 +60,16 @@ class Mine(nnx.Module):
     )
     notebook["gain"] = 0.1  # the class is the same object, and computes something else
     assert evaluate(CNNClassifier(notebook["Mine"], epochs=1), bars, pair).loss != pytest.approx(first.loss)
+
+
+def test_a_fitted_models_answers_are_kept_until_it_or_the_slices_change(bars, monkeypatch):
+    calls, predict = [], CNNClassifier.predict
+    monkeypatch.setattr(CNNClassifier, "predict", lambda *arguments: calls.append(1) or predict(*arguments))
+    net = CNNClassifier(GridNetwork(blocks=1, stride=1), epochs=3, warm_start=True).fit(bars.images, bars.labels)
+    first, again = (evaluate_fitted(net, bars) for _ in range(2))
+    assert len(calls) == 1 and first.predictions.equals(again.predictions)
+    assert evaluate_fitted(net, bars.with_images(bars.images[:, ::-1])).accuracy < first.accuracy
+    assert evaluate_fitted(net.fit(bars.images, bars.labels), bars).loss < first.loss and len(calls) == 3
 
 
 def test_starting_weights_are_part_of_the_key(bars):

@@ -70,6 +70,23 @@ def test_early_stopping_watches_whole_groups_and_keeps_the_best_epoch(bars):
     assert loss == pytest.approx(losses.min(), rel=1e-4)
 
 
+def test_early_stopping_waits_for_the_warm_up_and_can_keep_the_last_weights(bars):
+    net = CNNClassifier(small, epochs=30, batch_size=200, learning_rate=0.0, early_stopping=True, warmup_steps=6)
+    net.set_params(monitor="val_accuracy", patience=2)  # one step an epoch, and a score that never changes
+    assert len(net.fit(bars.images, bars.labels, bars.groups).history_) == 8 and net.n_steps_ == 6
+
+    noise = np.random.default_rng(0).permutation(bars.labels)
+    net = CNNClassifier(small, epochs=60, learning_rate=0.01, early_stopping=True, restore_best_weights=False)
+    watched, losses = net.fit(bars.images, noise, bars.groups).validation_rows_, net.history_["val_loss"]
+    loss = sklearn.metrics.log_loss(noise[watched], net.predict_proba(bars.images[watched]))
+    assert loss == pytest.approx(losses.iloc[-1], rel=1e-4) and loss > losses.min()
+
+
+def test_without_its_early_stopping_a_named_network_learns_from_every_slice():
+    assert CNNClassifier("btc_fcnn", early_stopping=False).recipe().validation_fraction == 0
+    assert CNNClassifier("btc_fcnn", early_stopping=False, validation_fraction=0.2).recipe().validation_fraction == 0.2
+
+
 def test_a_warm_start_continues_and_remembers(bars):
     first, second = bars[:60], bars[60:]
     net = CNNClassifier(small, epochs=5, warm_start=True).fit(first.images, first.labels, groups=first.groups)
@@ -108,6 +125,7 @@ def test_divergence_and_collapse_are_reported(bars):
         ({"network": small(24, 5, nnx.Rngs(0))}, r", 3\), not \(\d+, 5\)"),
         ({"epochs": 0}, "epochs must be"),
         ({"early_stopping": "false"}, "True or False"),
+        ({"monitor": "accuracy"}, "val_accuracy"),
         ({"early_stopping": True, "validation_fraction": 0}, "needs a validation_fraction"),
     ],
 )
