@@ -40,7 +40,8 @@ def check_replaceable(path: str | os.PathLike[str] | None, start: str, kind: str
 
 def read_csv(path: Path) -> pd.DataFrame:
     """A table as `write_csv` was given it."""
-    return pd.read_csv(path, encoding="utf-8").replace(f"^'(?={FORMULA})", "", regex=True)
+    table = pd.read_csv(path, encoding="utf-8", dtype={"commit": str})  # a commit may look like a number
+    return table.replace(f"^'(?={FORMULA})", "", regex=True)
 
 
 def as_html(table: pd.DataFrame, caption: str = "") -> str:

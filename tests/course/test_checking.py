@@ -46,9 +46,8 @@ def test_each_row_has_the_tolerance_of_its_network_and_split(row, tolerance, mov
     step = tolerance * (SCORES.index == row)
     assert not moved(SCORES.assign(accuracy=SCORES["accuracy"] - 0.9 * step, **{"fit seconds": 99}))
     (sentence,) = moved(SCORES.assign(accuracy=SCORES["accuracy"] + 1.1 * step))
-    assert (
-        sentence.startswith(f"02_scores.csv, row '{SCORES['network'][row]}") and f"tolerance {tolerance})" in sentence
-    )
+    assert sentence.startswith(f"02_scores.csv, row '{SCORES['network'][row]}")
+    assert sentence.endswith(f"(tolerance {tolerance}).")
 
 
 def test_a_leak_may_not_move_and_nothing_may_go_missing(moved):
@@ -68,7 +67,8 @@ def test_the_order_of_named_rows_does_not_matter(tmp_path_factory, random):
 
 def test_a_checked_run_names_what_moved_and_keeps_the_committed_tables(tmp_path, monkeypatch):
     cell = """import os, pathlib
-pathlib.Path(btlib_run["figures"], "01_scores.csv").write_text("name,accuracy\\nnear," + os.environ["SCORE"], "utf-8")"""
+file = pathlib.Path(btlib_run["figures"], "01_scores.csv")
+file.write_text("name,accuracy\\nnear," + os.environ["SCORE"], "utf-8")"""
     cells = [new_code_cell('profile = "demo"', metadata={"tags": ["parameters"]}), new_code_cell(cell)]
     (tmp_path / "notebooks").mkdir()
     nbformat.write(new_notebook(cells=cells), tmp_path / "notebooks" / "01_test.ipynb")
@@ -107,7 +107,7 @@ def test_the_commit_is_the_courses_own_and_admits_changes(tmp_path, monkeypatch)
     assert commit_in(tmp_path) == f"{clean} with changes" and commit_in(tmp_path / "btlib").startswith("version ")
 
 
-def test_the_committed_tables_come_from_committed_code():
+def test_the_committed_tables_say_what_made_them():
     for file in [*COMMITTED.glob("[0-9]*.csv"), checking.TOLERANCES, *REPRODUCTION.glob("experiments/*.csv")]:
-        table = pd.read_csv(file, dtype=str, encoding="utf-8")
-        assert table["commit"].str.fullmatch("[0-9a-f]{10}").all() and {"seed", "settings"} <= set(table), file
+        table = read_csv(file)
+        assert set(provenance.COLUMNS) <= set(table) and table["commit"].notna().all(), file

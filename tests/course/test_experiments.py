@@ -42,8 +42,7 @@ def test_a_network_without_weights_is_a_row_that_says_so(tmp_path, monkeypatch):
 
 def test_the_docs_name_only_experiments_that_exist():
     text = (profiles.ROOT / "docs" / "experiments.md").read_text(encoding="utf-8")
-    patterns = [
-        re.sub("[A-Z]+", ".+", name) for name in re.findall(r"`((?:btc_fcnn|cnn12|irmak|fine_tuned)_\w+)`", text)
-    ]
+    named = re.findall(r"`((?:btc_fcnn|cnn12|irmak|fine_tuned)_\w+)`", text)
+    patterns = [re.sub("[A-Z]+", ".+", name) for name in named]
     assert all(any(re.fullmatch(pattern, name) for name in experiments.EXPERIMENTS) for pattern in patterns)
     assert all(any(re.fullmatch(pattern, name) for pattern in patterns) for name in experiments.EXPERIMENTS)
