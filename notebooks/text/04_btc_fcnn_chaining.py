@@ -33,7 +33,7 @@
 # - separate the [leak](../docs/glossary.md#leak) between a patient's [slices](../docs/glossary.md#slice) from the leak
 #   through carried weights.
 #
-# **You need** [notebook 1](01_data.ipynb) and [notebook 2](02_cnn_design.ipynb). **Run time:** about 14 minutes under
+# **You need** [notebook 1](01_data.ipynb) and [notebook 2](02_cnn_design.ipynb). **Run time:** about 16 minutes under
 # `class`, [on two processor cores](../docs/performance.md). `demo` is quicker. Finished folds are kept on disk, so an
 # interrupted run goes on where it stopped.
 
@@ -362,8 +362,7 @@ lesson.table("per_class", pd.concat({name: result.per_class for name, result in 
 # %% [markdown]
 # ## What has the chain seen?
 #
-# Carrying the weights raised the score, as it does in the paper. With our small pictures and short training the gain
-# can differ. Now look at the drawing of the chain again. Link 2's test slices were
+# Carrying the weights raised the score, as it does in the paper. Now look at the drawing of the chain again. Link 2's test slices were
 # *training* slices in link 1, and link 2 starts from link 1's weights.
 #
 # **Build it.** Measure a chain's leak. `groups` holds each slice's patient, and `pairs` holds each link's (train, test)

@@ -474,10 +474,10 @@ compared = {
 lesson.table("pca", btlib.compare(compared)[["accuracy", "gap", "gap low", "gap high", "leak", "leak found"]], data)
 
 # %% [markdown]
-# If a gap's interval includes zero, this test cannot tell the two apart. Not every leak is large: PCA never sees a
-# label, and a tenth more slices hardly change its directions. But only a measurement can show that. A step that uses
-# the labels, such as picking the best features, can gain far more in this way. The first row's leak is "unknown",
-# because `btlib` cannot tell which slices the frozen steps have seen.
+# Not every leak is large. On real scans, this one is worth much less than the leak between a patient's slices. PCA
+# never sees a label, and a few more slices change its directions only a little. But only a measurement can show that. A
+# step that uses the labels, such as picking the best features, can gain far more in this way. The first row's leak is
+# "unknown", because `btlib` cannot tell which slices the frozen steps have seen.
 #
 # ## Which parts matter?
 #
