@@ -3,7 +3,7 @@
     python benchmarks/spread.py [NETWORK ...]
 
 Each network is trained on the same folds with several seeds. The tolerance is four standard deviations of one fold's
-accuracy, which the difference between two runs passes about once in 200.
+accuracy, and at least 3 points, since a few seeds can agree by chance.
 """
 
 import argparse
@@ -58,8 +58,8 @@ NETWORKS = {  # how to train each, its seeds, and a pattern for the tables and r
     "irmak_type": (partial(irmak, "irmak_type"), 3, "irmak_type"),
     "cnn12": (cnn12, 3, "cnn12"),
     "btc_fcnn": (btc_fcnn, 3, "^04_|BTC"),
-    "searched": (searched, 3, "^0[03]_"),
-    "guided": (guided, 3, "^0[78]_|guided"),
+    "searched": (searched, 3, "^03_"),
+    "guided": (guided, 3, "guided"),
 }
 
 
@@ -72,7 +72,7 @@ def measure(name):
         pooled = [result.accuracy for result in results]
         about = {"network": name, "split": split, "folds": len(results[0].models), "seed": f"0 to {seeds - 1}"}
         spread = {"lowest": min(pooled), "highest": max(pooled), "deviation of a fold": deviation}
-        yield about | spread | {"tolerance": round(4 * deviation, 3), "rows": pattern}
+        yield about | spread | {"tolerance": max(0.03, round(4 * deviation, 3)), "rows": pattern}
 
 
 def main():

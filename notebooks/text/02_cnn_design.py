@@ -430,8 +430,11 @@ lesson.figure("scores", plots.accuracies({", ".join(key): result for key, result
 # %% [markdown]
 # Look at the rows for the grade, on real scans. A grade belongs to a patient, and is decided under a microscope. By
 # slice, the network only needs to recognise the patient. By patient, it is about as good as tossing a coin. (The
-# [phantoms](../docs/glossary.md#phantom) have three grades, so there guessing scores a third.) Detection loses accuracy
-# too, but its [AUC](../docs/glossary.md#auc) stays well above 0.5, so it has learnt something about tumours.
+# [phantoms](../docs/glossary.md#phantom) have three grades, so there guessing scores a third.) Be careful with the
+# other gaps. Irmak's networks train briefly, and with another [seed](../docs/glossary.md#seed), which gives other
+# starting weights, their scores on one split [move by many points](../docs/experiments.md). For the grade, every seed
+# that we tried scored lower by patient than any did by slice. For detection, the size of the gap is mostly luck. Its
+# [AUC](../docs/glossary.md#auc) stays well above 0.5, so it has learnt something about tumours.
 #
 # ## Reading a result
 #
@@ -477,7 +480,7 @@ lesson.figure("roc", plots.rocs(fair), *datasets)
 
 # %% [markdown]
 # The papers draw these curves from their splits by slice. Here are ours from the same splits. On real scans, compare
-# the two panels for the grade.
+# the grade's panel with the one in the figure above.
 
 # %%
 lesson.figure("roc_by_slice", plots.rocs(published), *datasets)

@@ -362,8 +362,8 @@ lesson.table("per_class", pd.concat({name: result.per_class for name, result in 
 # %% [markdown]
 # ## What has the chain seen?
 #
-# Carrying the weights raised the score, as it does in the paper. Now look at the drawing of the chain again. Link 2's test slices were
-# *training* slices in link 1, and link 2 starts from link 1's weights.
+# Carrying the weights raised the score, as it does in the paper. Now look at the drawing of the chain again. Link 2's
+# test slices were *training* slices in link 1, and link 2 starts from link 1's weights.
 #
 # **Build it.** Measure a chain's leak. `groups` holds each slice's patient, and `pairs` holds each link's (train, test)
 # slice numbers. Return a list with one number for each link: the share of its test slices whose patient the weights

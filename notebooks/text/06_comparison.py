@@ -294,7 +294,7 @@ lesson.figure("gaps", figure, records)
 # %% [markdown]
 # There are three reasons for caution. We picked the leader from these same scores, so its lead is a little too large.
 # Among pairs that are truly equal, about one in twenty will look real by chance. And we drew patients, but did not
-# train again. Another [seed](../docs/glossary.md#seed) moves a small network by a point or more. So even a "real" gap
+# train again. Another [seed](../docs/glossary.md#seed) moves a small network by several points. So even a "real" gap
 # describes these trained models, and not every model of their kind.
 #
 # ## What does accuracy cost?

@@ -387,8 +387,8 @@ lesson.table("shortcuts", scores[["accuracy", "low", "high", "balanced accuracy"
 # %% [markdown]
 # The outline of the head scores above the dotted line, with no tumour in sight. It tells where the slice passes through
 # the head, and the slices were chosen where the tumour is. Blanking the tumour is a weaker test than it seems, because
-# the black hole shows the mask. The last row shows what place and shape are worth by themselves. Its small
-# [leak](../docs/glossary.md#leak) comes from different patients whose tiny masks happen to be identical.
+# the black hole shows the mask. The last row shows what place and shape are worth by themselves. If it shows a small
+# [leak](../docs/glossary.md#leak), that comes from different patients whose tiny masks happen to be identical.
 #
 # A *confounder* is something that goes with the label for reasons outside the picture. In
 # [Figshare](../docs/glossary.md#figshare), every patient whose ID starts with `MR` has a
