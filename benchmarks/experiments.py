@@ -1,4 +1,4 @@
-"""Run one of the papers' long experiments alone. Each takes under 90 minutes on two cores, or resumes.
+"""Run one of the papers' long experiments alone. If it is interrupted, it resumes.
 
     python benchmarks/experiments.py btc_fcnn_case_1 --seed 1
 
