@@ -4,10 +4,13 @@
 """
 
 import json
-
-from notebook_code import in_a_notebook
+import sys
+from pathlib import Path
 
 from btlib.store import key
+
+sys.path.append(str(Path(__file__).resolve().parents[2] / "benchmarks"))  # for when this runs as a script
+from notebook_code import in_a_notebook
 
 IMPORTS = """
 import dataclasses, functools, btlib, jax, optax, numpy as np
