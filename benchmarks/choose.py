@@ -34,9 +34,10 @@ def btc(unit_range, warmup_steps, **stopping):
 
 
 BEST = {"early_stopping": True, "monitor": "val_accuracy", "patience": 5, "validation_fraction": 0.05}
-CNN = {"network": cnn12, "size": 128, "epochs": 100, "batch_size": 64}
+CNN = {"network": cnn12, "size": 64, "epochs": 100, "batch_size": 64}  # half the paper's side, to save time
 SMOOTH = CNN | {"warmup_steps": 100, "cosine_decay": True}
-WIDE = SMOOTH | {"network": partial(cnn12, widths=(512, 256))}
+UNIT = SMOOTH | {"network": partial(cnn12, unit_range=True)}
+WIDE = SMOOTH | {"network": partial(cnn12, unit_range=True, widths=(512, 256), padding=1)}
 CANDIDATES = {
     "btc_fcnn": {
         "standardised, warm-up 500, best epoch": btc(False, 500, **BEST),
@@ -46,14 +47,12 @@ CANDIDATES = {
         "0 to 1, warm-up 50, last epoch": btc(True, 50),
     },
     "cnn12": {
-        "constant rate": CNN,
-        "cosine decay": SMOOTH,
-        "dense 512, 256": WIDE,
-        "dense 512, 256, padded": SMOOTH | {"network": partial(cnn12, widths=(512, 256), padding=1)},
-        "dense 512, 256, L2 0.002": WIDE | {"l2": 2e-3},
-        "dense 512, 256, SGD": WIDE | {"optimizer": "sgd", "learning_rate": 0.02, "l2": 1e-3},
-        "0 to 1": SMOOTH | {"network": partial(cnn12, unit_range=True)},
-        "dense 512, 256, augmented": WIDE | {"augment": True},
+        "standardised, constant rate": CNN,
+        "0 to 1, cosine decay": UNIT,
+        "the same, padded, dense 512 and 256": WIDE,
+        "the same, with L2 0.002": WIDE | {"l2": 2e-3},
+        "the same, with SGD and L2 0.001": WIDE | {"optimizer": "sgd", "learning_rate": 0.03, "l2": 1e-3},
+        "the same, augmented": WIDE | {"augment": True},
     },
 }
 
