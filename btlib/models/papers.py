@@ -22,16 +22,16 @@ def btc_fcnn(size: int, n_classes: int, rngs: nnx.Rngs, bottleneck: int | None =
 
 def cnn12(size: int, n_classes: int, rngs: nnx.Rngs) -> Network:
     """The 12-layer CNN."""
-    blocks: list[Layer] = [Conv(32, 3), MaxPool()] * 3
+    blocks: list[Layer] = [Conv(32, 3, padding=1), MaxPool()] * 3
     head: list[Layer] = [
         Flatten(),
-        Dense(128),
+        Dense(512),
         Dropout(0.5),
-        Dense(64),
+        Dense(256),
         Dropout(0.5),
         Dense(n_classes, activation=None),
     ]
-    return Network([*blocks, *head], size, rngs)
+    return Network([*blocks, *head], size, rngs, unit_range=True)
 
 
 def irmak(size: int, n_classes: int, rngs: nnx.Rngs, blocks: int) -> Network:
@@ -63,7 +63,7 @@ RECIPES: dict[str, tuple[Callable[..., nnx.Module], Recipe]] = {
     "btc_fcnn_8": (partial(btc_fcnn, bottleneck=8), _BTC),
     "btc_fcnn_16": (partial(btc_fcnn, bottleneck=16), _BTC),
     "btc_fcnn_no_1x1": (partial(btc_fcnn, bottleneck=None), _BTC),
-    "cnn12": (cnn12, Recipe(epochs=100, batch_size=64)),
+    "cnn12": (cnn12, Recipe(epochs=100, batch_size=64, warmup_steps=100, cosine_decay=True)),
     "irmak_detect": (partial(irmak, blocks=2), _IRMAK(batch_size=32)),
     "irmak_type": (partial(irmak, blocks=6), _IRMAK(batch_size=64)),
     "irmak_grade": (partial(irmak, blocks=3), _IRMAK(batch_size=64)),

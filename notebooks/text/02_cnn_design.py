@@ -270,21 +270,23 @@ mine
 # [Dropout](../docs/glossary.md#dropout) sets a random share of its inputs to zero during training, so that the network
 # cannot depend on any one of them.
 #
-# The first network is "the 12-layer CNN". We could not find out the title or the authors of its paper.
+# The first network is "the 12-layer CNN". We could not find out the title or the authors of its paper. It does not
+# give the padding, the widths of the dense layers or the scale of the input, so
+# [we chose those](../docs/papers.md). `unit_range` scales each slice to run from 0 to 1.
 
 # %%
 from btlib.models import Conv, Dense, Dropout, Flatten, MaxPool, Network, ResponseNorm
 
 
 def cnn12(size, n_classes, rngs):
-    blocks = [Conv(32, 3), MaxPool()] * 3
-    head = [Flatten(), Dense(128), Dropout(0.5), Dense(64), Dropout(0.5), Dense(n_classes, activation=None)]
-    return Network([*blocks, *head], size, rngs)
+    blocks = [Conv(32, 3, padding=1), MaxPool()] * 3
+    head = [Flatten(), Dense(512), Dropout(0.5), Dense(256), Dropout(0.5), Dense(n_classes, activation=None)]
+    return Network([*blocks, *head], size, rngs, unit_range=True)
 
 
 # %% [markdown]
 # The table gives each output as height x width x channels. Check its first row against the formulas: it reads one
-# channel of 128 pixels, with stride 1 and no padding.
+# channel of 128 pixels, with stride 1 and a padding of 1.
 
 # %%
 layers = cnn12(size=128, n_classes=3, rngs=nnx.Rngs(0))
@@ -327,7 +329,8 @@ lesson.figure("irmak_diagram", plots.diagram(irmak(227, 5, nnx.Rngs(0), blocks=6
 #
 # Next come the training settings. `"sgd"` is [gradient](../docs/glossary.md#gradient) descent on batches, with
 # *momentum*: each step adds a part of the previous step. `l2` pulls every weight slightly towards zero.
-# [Notebook 3](03_grid_search.ipynb) says more about both. `partial` fixes one argument of a function.
+# [Notebook 3](03_grid_search.ipynb) says more about both. `partial` fixes one argument of a function. The 12-layer CNN
+# takes small steps at first (`warmup_steps`), and again towards the end (`cosine_decay`).
 
 # %%
 from functools import partial
@@ -337,7 +340,7 @@ nets = {
     "irmak_detect": btlib.CNNClassifier(partial(irmak, blocks=2), batch_size=32, **sgd),
     "irmak_type": btlib.CNNClassifier(partial(irmak, blocks=6), batch_size=64, **sgd),
     "irmak_grade": btlib.CNNClassifier(partial(irmak, blocks=3), batch_size=64, **sgd),
-    "cnn12": btlib.CNNClassifier(cnn12, batch_size=64, epochs=100),
+    "cnn12": btlib.CNNClassifier(cnn12, batch_size=64, epochs=100, warmup_steps=100, cosine_decay=True),
 }
 tasks = {"irmak_detect": "detect", "irmak_type": "type", "irmak_grade": "grade", "cnn12": "figshare"}
 

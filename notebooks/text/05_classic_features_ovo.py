@@ -436,15 +436,7 @@ lesson.table("learners", table.rename(columns={"accuracy": "by patient"}), data)
 # %% [markdown]
 # To report the best row of such a table would be to choose on the test folds, which makes the winner look too good
 # ([notebook 3](03_grid_search.ipynb)). So we decided in advance to go on with "best for each pair", which makes its
-# choices without the test folds. Does it make the same choices in every fold?
-
-# %% tags=["long"]
-models = fair["best for each pair"].models
-choices = [{" v ".join(pair): next(iter(chosen)) for pair, chosen in model[-1].pairs_.items()} for model in models]
-lesson.table("choices", pd.DataFrame(choices, pd.RangeIndex(1, len(models) + 1, name="fold")), data)
-
-# %% [markdown]
-# Where the choice changes from fold to fold, the learners are too close to tell apart.
+# choices without the test folds.
 #
 # ## PCA before the split
 #
@@ -478,6 +470,16 @@ lesson.table("pca", btlib.compare(compared)[["accuracy", "gap", "gap low", "gap 
 # never sees a label, and a few more slices change its directions only a little. But only a measurement can show that. A
 # step that uses the labels, such as picking the best features, can gain far more in this way. The first row's leak is
 # "unknown", because `btlib` cannot tell which slices the frozen steps have seen.
+#
+# Did "best for each pair" make the same choices in each of the paper's folds?
+
+# %% tags=["long"]
+models = compared["PCA before the split"].models
+choices = [{" v ".join(pair): next(iter(chosen)) for pair, chosen in model[-1].pairs_.items()} for model in models]
+lesson.table("choices", pd.DataFrame(choices, pd.RangeIndex(1, len(models) + 1, name="fold")), data)
+
+# %% [markdown]
+# Where the choice changes from fold to fold, the learners are too close to tell apart.
 #
 # ## Which parts matter?
 #

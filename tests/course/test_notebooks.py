@@ -32,7 +32,7 @@ QUICK = {
 EDITS = [  # a notebook, one of its results, and a change to what it teaches
     ("00", "by_patient", ("-log_p[", "log_p[")),
     ("01", "by_patient.accuracy", ("resize(image, 32)", "resize(image, 2)")),
-    ("02", "fair['cnn12'].loss", ("Dense(64)", "Dense(8)")),
+    ("02", "fair['cnn12'].loss", ("Dense(256)", "Dense(8)")),
     ("03", "stage_1.best['accuracy']", ("[Dense(128, activation)]", "[Dense(1, activation)]")),
     ("04", "case_1.loss", ("Dense(64)", "Dense(8)")),
     ("05", "two_feature_score", ("shares * (i - j) ** 2", "shares * 0")),
