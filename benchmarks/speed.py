@@ -23,7 +23,7 @@ import psutil
 from contenders import CONTENDERS
 from flax import nnx
 
-from btlib.models import AvgPool, Conv, Dense, Flatten, GridNetwork, MaxPool, Network, build
+from btlib.models import AvgPool, Conv, Dense, Dropout, Flatten, GridNetwork, MaxPool, Network, build
 
 TURN_SECONDS = 2
 FLOAT32 = ["btlib", "other btlib", "Keras float32", "PyTorch float32"]
@@ -34,8 +34,14 @@ def students_own(size, n_classes, rngs):
     return Network([*blocks, Flatten(), Dense(32), Dense(n_classes, activation=None)], size, rngs)
 
 
+def narrow_cnn12(size, n_classes, rngs):
+    """The 12-layer CNN with no padding, and smaller dense layers."""
+    head = [Flatten(), Dense(128), Dropout(0.5), Dense(64), Dropout(0.5), Dense(n_classes, activation=None)]
+    return Network([*[Conv(32, 3), MaxPool()] * 3, *head], size, rngs)
+
+
 class PlainFlax(nnx.Module):
-    """`cnn12` as a student would write it, with none of btlib's layers."""
+    """`narrow_cnn12` as a student would write it, with none of btlib's layers."""
 
     def __init__(self, size, n_classes, rngs):
         self.convs = nnx.List(nnx.Conv(channels, 32, (3, 3), padding="VALID", rngs=rngs) for channels in (1, 32, 32))
@@ -58,9 +64,9 @@ CASES = {
     "btc_fcnn": ("btc_fcnn", 256, 25, "adam", 16),
     "btc_fcnn, medium": ("btc_fcnn", 150, 18, "adam", 32),
     "btc_fcnn, small": ("btc_fcnn", 64, 25, "adam", 96),
-    "cnn12": ("cnn12", 128, 64, "adam", 16),
-    "cnn12, large": ("cnn12", 200, 20, "adam", 16),
-    "cnn12, small": ("cnn12", 32, 64, "adam", 96),
+    "cnn12": (narrow_cnn12, 128, 64, "adam", 16),
+    "cnn12, large": (narrow_cnn12, 200, 20, "adam", 16),
+    "cnn12, small": (narrow_cnn12, 32, 64, "adam", 96),
     "irmak_detect": ("irmak_detect", 227, 32, "sgd", 16),
     "irmak_type": ("irmak_type", 227, 64, "sgd", 8),
     "irmak_grade": ("irmak_grade", 227, 64, "sgd", 8),
@@ -73,7 +79,7 @@ CASES = {
 
 def built(name):
     network, size = CASES[name][:2]
-    network = "cnn12" if network is PlainFlax else network  # whose layers tell the peers what to build
+    network = narrow_cnn12 if network is PlainFlax else network  # whose layers tell the peers what to build
     return build(network, size, 3) if isinstance(network, str) else network(size, 3, nnx.Rngs(0))
 
 

@@ -63,7 +63,7 @@ RECIPES: dict[str, tuple[Callable[..., nnx.Module], Recipe]] = {
     "btc_fcnn_8": (partial(btc_fcnn, bottleneck=8), _BTC),
     "btc_fcnn_16": (partial(btc_fcnn, bottleneck=16), _BTC),
     "btc_fcnn_no_1x1": (partial(btc_fcnn, bottleneck=None), _BTC),
-    "cnn12": (cnn12, Recipe(epochs=100, batch_size=64, warmup_steps=100, cosine_decay=True)),
+    "cnn12": (cnn12, Recipe(epochs=100, batch_size=64, cosine_decay=True)),
     "irmak_detect": (partial(irmak, blocks=2), _IRMAK(batch_size=32)),
     "irmak_type": (partial(irmak, blocks=6), _IRMAK(batch_size=64)),
     "irmak_grade": (partial(irmak, blocks=3), _IRMAK(batch_size=64)),

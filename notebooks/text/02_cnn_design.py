@@ -330,7 +330,7 @@ lesson.figure("irmak_diagram", plots.diagram(irmak(227, 5, nnx.Rngs(0), blocks=6
 # Next come the training settings. `"sgd"` is [gradient](../docs/glossary.md#gradient) descent on batches, with
 # *momentum*: each step adds a part of the previous step. `l2` pulls every weight slightly towards zero.
 # [Notebook 3](03_grid_search.ipynb) says more about both. `partial` fixes one argument of a function. The 12-layer CNN
-# takes small steps at first (`warmup_steps`), and again towards the end (`cosine_decay`).
+# takes smaller and smaller steps towards the end (`cosine_decay`).
 
 # %%
 from functools import partial
@@ -340,7 +340,7 @@ nets = {
     "irmak_detect": btlib.CNNClassifier(partial(irmak, blocks=2), batch_size=32, **sgd),
     "irmak_type": btlib.CNNClassifier(partial(irmak, blocks=6), batch_size=64, **sgd),
     "irmak_grade": btlib.CNNClassifier(partial(irmak, blocks=3), batch_size=64, **sgd),
-    "cnn12": btlib.CNNClassifier(cnn12, batch_size=64, epochs=100, warmup_steps=100, cosine_decay=True),
+    "cnn12": btlib.CNNClassifier(cnn12, batch_size=64, epochs=100, cosine_decay=True),
 }
 tasks = {"irmak_detect": "detect", "irmak_type": "type", "irmak_grade": "grade", "cnn12": "figshare"}
 

@@ -28,7 +28,7 @@ def count(network):
         ("irmak_detect", 227, 2, 8_764_642),
         ("irmak_type", 227, 5, 628_885),
         ("irmak_grade", 227, 3, 3_641_155),
-        ("cnn12", 128, 3, 320 + 2 * 9_248 + 802_944 + 8_256 + 195),
+        ("cnn12", 128, 3, 320 + 2 * 9_248 + 4_194_816 + 131_328 + 771),
     ],
 )
 def test_parameter_counts_match_the_papers(name, size, n_classes, parameters):
@@ -45,7 +45,7 @@ def test_the_table_describes_the_real_layers():
     assert table["receptive field"][:5].tolist() == [3, 3, 4, 4, 8]
 
 
-@pytest.mark.parametrize(("name", "smallest"), [("btc_fcnn", 22), ("cnn12", 22), ("irmak_type", 186)])
+@pytest.mark.parametrize(("name", "smallest"), [("btc_fcnn", 22), ("cnn12", 8), ("irmak_type", 186)])
 def test_a_small_input_is_refused_with_the_smallest_size(name, smallest):
     with pytest.raises(InputTooSmall, match=f"at least {smallest} px"):
         build(name, smallest - 1, 3)
