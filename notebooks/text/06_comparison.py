@@ -181,8 +181,8 @@ lesson.figure("headline", plots.headline(table), records)
 
 # %% [markdown]
 # The course also comes with a run at the papers' own image sizes and numbers of [epochs](../docs/glossary.md#epoch).
-# That is the one to compare with their claims. In it, the 12-layer CNN (`cnn12`) was tested on only one of its five
-# splits, so its [interval](../docs/glossary.md#interval) is wider.
+# That is the one to compare with their claims. In it, the 12-layer CNN (`cnn12`) is narrower than ours. It was tested on
+# only one of its five splits, so its [interval](../docs/glossary.md#interval) is wider.
 
 # %%
 full_size = lesson.reproduction()
