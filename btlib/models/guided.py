@@ -11,6 +11,7 @@ from flax import nnx
 from jax import Array, lax
 
 from btlib.models.backbones import Layers, resnet_stages
+from btlib.models import segmentation
 from btlib.models.network import Tap, check_size, random_weights
 from btlib.models.pretrained import flax_order, read_weights
 
@@ -57,6 +58,8 @@ class Guided(nnx.Module):
         Leave every weight random, for a control or for saved weights to replace.
     stages : 3 or 4
         The fourth stage has three quarters of the weights.
+    outlines : bool
+        Also learn from the masks to mark the tumour's pixels.
 
     Examples
     --------
@@ -73,45 +76,59 @@ class Guided(nnx.Module):
         window: float = 0.5,
         blank: bool = False,
         stages: int = 4,
+        outlines: bool = False,
+        frozen: int = 1,
+        top: int = 512,
     ) -> None:
         check_size(size, 2 * CELL)
         if not 0 < window <= 1:
             raise ValueError(f"window is a share of the slice's side, above 0 and at most 1, not {window!r}.")
         if stages not in (3, 4):
             raise ValueError(f"stages is 3 or 4, not {stages!r}.")
-        self.pretrained, self.window, self.stages = pretrained, window, stages
+        self.pretrained, self.window, self.stages, self.outlines = pretrained, window, stages, outlines
+        self.frozen, self.top = frozen, top
         self.use_running_average = False  # `train()` and `eval()` switch this
         shapes: dict[str, tuple[int, ...]] = {}
-        outline = Layers(lambda name, shape: flax_order(jnp.zeros(shapes.setdefault(name, shape))), 1e-5)
-        width = jax.eval_shape(lambda: self._features(outline, jnp.zeros((1, size, size, 1)))).shape[-1]
-        self.multiply_adds = 2 * outline.multiply_adds  # a prediction looks at the mirror image too
+        trial = Layers(lambda name, shape: flax_order(jnp.zeros(shapes.setdefault(name, shape))), 1e-5)
+        width = jax.eval_shape(lambda: self._maps(trial, jnp.zeros((1, size, size, 1))))[0].shape[-1]
+        self.multiply_adds = 2 * trial.multiply_adds  # a prediction looks at the mirror image too
         start = dict(read_weights("resnet18")) if pretrained and not blank else {}
         if start:
             start["conv1.weight"] = start["conv1.weight"].sum(axis=1, keepdims=True)  # three colours become one grey
         arrays = {}
         for name, shape in shapes.items():
-            values = flax_order(start[name]) if start else _fresh(name, shape, rngs)
+            values = flax_order(start[name][*map(slice, shape)]) if name in start else _fresh(name, shape, rngs)
             kind: Any = nnx.BatchStat if "running" in name else nnx.Param
             arrays[name] = kind(jax.device_put(values))
         self.arrays = nnx.data(arrays)
         zeros = nnx.initializers.zeros
         self.head = nnx.Linear(width, 1 + n_classes, kernel_init=random_weights if blank else zeros, rngs=rngs)
 
-    def _features(self, layers: Layers, images: Array) -> Array:
-        """The third stage's maps, beside any fourth's enlarged to match."""
-        depth, widths, frozen = (2, WIDTHS, 1) if self.pretrained else (1, SMALL_WIDTHS, 0)
+    def _maps(self, layers: Layers, images: Array) -> tuple[Array, Array | None]:
+        """The cells' features, from the third stage and any fourth; and each pixel's logit, if it outlines."""
+        depth, widths, frozen = (2, (*WIDTHS[:3], self.top), self.frozen) if self.pretrained else (1, SMALL_WIDTHS, 0)
         maps = resnet_stages(layers, images, [depth] * self.stages, widths=widths[: self.stages], frozen=frozen)
-        fine, side = maps[2], maps[2].shape[1]
-        enlarged = [coarse.repeat(2, axis=1).repeat(2, axis=2)[:, :side, :side] for coarse in maps[3:]]
-        return jnp.concatenate([fine, *enlarged], axis=-1)
+        enlarged = [segmentation.doubled(coarse, like=maps[2]) for coarse in maps[3:]]
+        features = jnp.concatenate([maps[2], *enlarged], axis=-1)
+        if not self.outlines:
+            return features, None
+        return features, segmentation.decode(layers, [maps[0], maps[1], features], images.shape[1])
+
+    def _read(self, images: Array, tap: Tap | None = None) -> tuple[Array, Array, Any]:
+        frozen = KEPT_AS_PRETRAINED if self.pretrained and self.frozen else ()
+        layers = _BatchLayers(self.arrays, lambda name: not (self.use_running_average or name.startswith(frozen)))
+        features, pixel_logits = self._maps(layers, images)
+        outputs = self.head(tap(features) if tap else features)
+        return jax.nn.log_softmax(outputs[..., 0], axis=(1, 2)), outputs[..., 1:], pixel_logits
 
     def look(self, images: Array, tap: Tap | None = None) -> tuple[Array, Array]:
         """The logarithm of the attention (n, rows, columns), and each cell's logits (n, rows, columns, classes)."""
-        frozen = KEPT_AS_PRETRAINED if self.pretrained else ()
-        layers = _BatchLayers(self.arrays, lambda name: not (self.use_running_average or name.startswith(frozen)))
-        features = self._features(layers, images)
-        outputs = self.head(tap(features) if tap else features)
-        return jax.nn.log_softmax(outputs[..., 0], axis=(1, 2)), outputs[..., 1:]
+        return self._read(images, tap)[:2]
+
+    def segment(self, images: Array) -> Array:
+        """Each pixel's probability of being tumour (n, size, size), from the slice and its mirror image."""
+        plain, mirrored = jnp.split(self._read(jnp.concatenate([images, images[:, :, ::-1]]))[2], 2)
+        return nnx.sigmoid((plain + mirrored[:, :, ::-1]) / 2)
 
     def __call__(self, images: Array, tap: Tap | None = None) -> Array:
         if tap or not self.use_running_average:
@@ -127,7 +144,7 @@ class Guided(nnx.Module):
             if side < images.shape[1]:
                 keys = jax.random.split(key, len(images))
                 images, masks = jax.vmap(_window, (0, 0, 0, None))(images, masks, keys, side)
-        log_attention, votes = self.look(images)
+        log_attention, votes, pixel_logits = self._read(images)
         logits = _pool(jnp.exp(log_attention), votes)
         wanted = optax.smooth_labels(jax.nn.one_hot(labels, logits.shape[-1]), LABEL_SMOOTHING)
         loss = optax.softmax_cross_entropy(logits, wanted)
@@ -136,7 +153,8 @@ class Guided(nnx.Module):
         tumour = tumour_shares(masks, votes.shape[1])
         looks_away = -(tumour * log_attention).sum(axis=(1, 2))
         tumour_votes_wrongly = optax.softmax_cross_entropy(_pool(tumour, votes), wanted)
-        return loss + tumour.any(axis=(1, 2)) * (looks_away + tumour_votes_wrongly), logits
+        outlines_wrongly = segmentation.loss(pixel_logits, masks) if self.outlines else 0
+        return loss + tumour.any(axis=(1, 2)) * (looks_away + tumour_votes_wrongly + outlines_wrongly), logits
 
     def cost(self) -> dict[str, int]:
         parameters = sum(array.size for array in jax.tree.leaves(nnx.state(self, nnx.Param)))
@@ -146,7 +164,7 @@ class Guided(nnx.Module):
         return 0, CELL
 
     def settings(self) -> dict[str, Any]:
-        return {"pretrained": self.pretrained, "window": self.window, "stages": self.stages}
+        return {name: getattr(self, name) for name in ("pretrained", "window", "stages", "outlines", "frozen", "top")}
 
     @classmethod
     def from_settings(cls, settings: dict[str, Any], size: int, n_classes: int, rngs: nnx.Rngs, blank: bool) -> Self:

@@ -22,7 +22,7 @@ class Recipe:
     l2: float = 0.0
     warmup_steps: int = 0
     cosine_decay: bool = False
-    augment: bool | Callable[..., Any] = False
+    augment: bool | str | Callable[..., Any] = False
     loss: Callable[..., Any] | None = None
     class_weight: Any = None
     early_stopping: bool = False
@@ -38,7 +38,7 @@ class Recipe:
         self._check("from 0 to below 1", lambda x: _is_from(x) and x < 1, "validation_fraction")
         switches = "cosine_decay", "early_stopping", "restore_best_weights"
         self._check("True or False", lambda x: x in (True, False), *switches)
-        self._check("True or False, or a function", lambda x: callable(x) or x in (True, False), "augment")
+        self._check("True, False, 'wide' or a function", lambda x: callable(x) or x in (True, False, "wide"), "augment")
         self._check("a function", lambda x: callable(x) or x is None, "loss")
         self._check("'val_loss' or 'val_accuracy'", lambda x: x in ("val_loss", "val_accuracy"), "monitor")
         self._check("'balanced' or a dict", lambda x: isinstance(x, dict) or x in (None, "balanced"), "class_weight")

@@ -94,12 +94,12 @@ def compiled(function: Callable[..., Any], network: nnx.Module, *settings: Any, 
 
 def outputs(network: nnx.Module, images: np.ndarray, threads: int) -> np.ndarray:
     """What a network in evaluation mode returns for these images."""
-    return _in_batches(forward, network, threads, images)
+    return in_batches(forward, network, threads, images)
 
 
 def losses_of(loss: Callable[..., Any], network: nnx.Module, threads: int, *examples: Any) -> np.ndarray:
     """Each image's loss in evaluation mode. The examples are the images, the labels and the masks."""
-    return _in_batches(functools.partial(_losses, loss), network, threads, *examples)
+    return in_batches(functools.partial(_losses, loss), network, threads, *examples)
 
 
 def _losses(loss: Callable[..., Any], network: Any, x: jax.Array, labels: jax.Array, masks: Any) -> jax.Array:
@@ -117,7 +117,7 @@ def _shape_of_a_call(images: np.ndarray, threads: int) -> tuple[int, int]:
     return BATCHES_IN_A_CALL, on_a_cpu if jax.default_backend() == "cpu" else 64
 
 
-def _in_batches(function: Callable[..., Any], network: nnx.Module, threads: int, *arrays: Any) -> np.ndarray:
+def in_batches(function: Callable[..., Any], network: nnx.Module, threads: int, *arrays: Any) -> np.ndarray:
     """All calls have one shape, so that the function compiles once. The first array holds the images."""
     run, state = compiled(_map, network, function, threads), nnx.state(network)
     count, shape, results = len(arrays[0]), _shape_of_a_call(arrays[0], threads), []

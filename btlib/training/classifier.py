@@ -44,8 +44,9 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
     learning_rate : float or optax schedule
     momentum, l2, warmup_steps, cosine_decay
         SGD's momentum or Adam's first beta; the penalty on large weights; the rate's climb and its fall.
-    augment : bool or callable
-        True for btlib's random changes, or your own `augment(images, masks, key) -> images, masks`.
+    augment : bool, "wide" or callable
+        True for btlib's random changes, "wide" to imitate other scanners as well, or your own
+        `augment(images, masks, key) -> images, masks`.
     loss : callable
         Your own `loss(network, images, labels, masks, key) -> losses, logits`, with one loss for each image.
     class_weight : "balanced" or dict

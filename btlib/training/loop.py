@@ -15,7 +15,7 @@ from scipy.special import log_softmax
 from btlib import cpu
 from btlib.models.recipe import Recipe
 from btlib.progress import Progress
-from btlib.training.augmentation import augment
+from btlib.training.augmentation import AUGMENTATIONS
 from btlib.training.calling import (
     BATCHES_IN_A_CALL,
     compiled,
@@ -78,7 +78,7 @@ def train_step(graph: Any, method: Method, state: State, batch: Batch) -> tuple[
     """One update of the weights. Also returns the batch's summed loss, and its number of right answers."""
     images, labels, masks, weights = batch.examples
     if method.augment:
-        change = augment if method.augment is True else method.augment
+        change = method.augment if callable(method.augment) else AUGMENTATIONS[method.augment]
         images, masks = change(images.astype(jnp.float32), masks, jax.random.key(~batch.seed))
     x, count = standardise(images), batch.is_real.sum()
 
