@@ -20,8 +20,8 @@ from btlib.course.provenance import with_provenance
 from btlib.course.tables import read_csv, write_csv
 from btlib.data.slices import resize, stretch
 from btlib.evaluation import folds
-from btlib.heat_maps import tumour_probability
 from btlib.models import Guided
+from btlib.outlines import dice, tumour_probability
 
 FILE = REPRODUCTION / "experiments" / "guided_choices.csv"
 
@@ -63,14 +63,13 @@ def score(name):
     size, net = CANDIDATES[name]
     data = btlib.load("figshare", size)
     data = data[folds(data)[0][0]]
-    pairs, rng, right, dice = folds(data, n_folds=3), np.random.default_rng(0), [], []
+    pairs, rng, right, overlaps = folds(data, n_folds=3), np.random.default_rng(0), [], []
     result = btlib.evaluate(net, data, pairs)
     for model, (_, rows) in zip(result.models, pairs, strict=True):
         right += list(model.predict([exported(image, rng) for image in data.images[rows]]) == data.labels[rows])
-        found, masks = tumour_probability(model.network_, data.images[rows]) > 0.5, data.masks[rows]
-        dice += list(2 * (found & masks).sum(axis=(1, 2)) / (found.sum(axis=(1, 2)) + masks.sum(axis=(1, 2))))
+        overlaps += list(dice(tumour_probability(model.network_, data.images[rows]) > 0.5, data.masks[rows]))
     row = {"candidate": name, **result.summary()[["accuracy", "low", "high", "loss"]]}
-    row |= {"accuracy when exported": np.mean(right), "Dice": np.mean(dice)}
+    row |= {"accuracy when exported": np.mean(right), "Dice": np.mean(overlaps)}
     return with_provenance(pd.DataFrame([row]), {"size": size, **net.network.keywords, **vars(net.recipe())})
 
 

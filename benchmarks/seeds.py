@@ -1,4 +1,4 @@
-"""How much a tumour-guided recipe's score on Figshare depends on the seed. Each seed costs five fits.
+"""How much a tumour-guided recipe's scores on Figshare depend on the seed. Each seed and split costs five fits.
 
 python benchmarks/seeds.py --csv figures/paper/seeds.csv
 """
@@ -6,16 +6,34 @@ python benchmarks/seeds.py --csv figures/paper/seeds.csv
 import argparse
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import btlib
 from btlib.course.profiles import settings_for
+from btlib.course.provenance import with_provenance
 from btlib.course.tables import write_csv
+from btlib.evaluation import folds
+from btlib.outlines import dice, tumour_probability
+
+
+def row(network, data, split, seed):
+    net = btlib.CNNClassifier(network, random_state=seed)
+    result = btlib.evaluate(net, data, split)
+    print(f"{network}, seed {seed}: {result}", flush=True)
+    scores = {"network": network, "size": data.size, "split": split, **result.summary()}
+    if result.models[0].network_.outlines:
+        tests = [
+            (model.network_, data[rows]) for model, (_, rows) in zip(result.models, folds(data, split), strict=True)
+        ]
+        overlaps = [dice(tumour_probability(each, test.images) > 0.5, test.masks) for each, test in tests]
+        scores["Dice"] = np.concatenate(overlaps).mean()
+    return with_provenance(pd.DataFrame([scores]), vars(net.recipe()), seed)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--network", default="tumour_guided")
+    parser.add_argument("--network", default="tumour_guided", choices=["tumour_guided", "tumour_guided_small"])
     parser.add_argument("--size", type=int, default=settings_for("paper").guided_size)
     parser.add_argument("--splits", nargs="+", default=["patient", "official"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
@@ -24,12 +42,9 @@ def main():
     data, rows = btlib.load("figshare", options.size), []
     for seed in options.seeds:
         for split in options.splits:
-            result = btlib.evaluate(btlib.CNNClassifier(options.network, random_state=seed), data, split)
-            print(f"{options.network}, seed {seed}: {result}", flush=True)
-            about = {"network": options.network, "size": options.size, "split": split, "seed": seed}
-            rows.append(about | result.summary().to_dict())
+            rows.append(row(options.network, data, split, seed))
             if options.csv:
-                write_csv(pd.DataFrame(rows), options.csv)
+                write_csv(pd.concat(rows), options.csv)
 
 
 if __name__ == "__main__":

@@ -11,9 +11,9 @@ from flax import nnx
 from scipy.ndimage import map_coordinates
 
 from btlib import cpu
-from btlib.training.calling import forward, in_batches, standardise
+from btlib.training.calling import forward, standardise
 
-__all__ = ["attention", "grad_cam", "heat_map", "tumour_probability"]
+__all__ = ["attention", "grad_cam", "heat_map"]
 
 AT_ONCE = 8
 
@@ -96,32 +96,6 @@ def heat_map(network: Any, images: np.ndarray) -> np.ndarray:
     (2, 32, 32)
     """
     return attention(network, images) if hasattr(network, "look") else grad_cam(network, images)
-
-
-def tumour_probability(network: Any, images: np.ndarray) -> np.ndarray:
-    """Each pixel's probability of being tumour. The outline runs where it passes 0.5.
-
-    Parameters
-    ----------
-    network : Guided
-        Made with `outlines=True`, and trained with masks.
-    images : array of shape (n, size, size)
-
-    Examples
-    --------
-    >>> network = btlib.models.Guided(32, 3, nnx.Rngs(0), pretrained=False, outlines=True)
-    >>> tumour_probability(network, btlib.load("phantom", size=32).images[:2]).shape
-    (2, 32, 32)
-    """
-    if not getattr(network, "outlines", False):
-        raise TypeError("This network does not outline tumours. Train a Guided network with outlines=True.")
-    network = nnx.clone(network)
-    network.eval()
-    return in_batches(_segment, network, cpu.threads_for(-1), images)
-
-
-def _segment(network: Any, x: jax.Array) -> jax.Array:
-    return network.segment(x)
 
 
 def _enlarged(cells: Callable[[Any, jax.Array], jax.Array], network: Any, images: np.ndarray) -> np.ndarray:

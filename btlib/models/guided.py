@@ -10,8 +10,8 @@ import optax
 from flax import nnx
 from jax import Array, lax
 
-from btlib.models.backbones import Layers, resnet_stages
 from btlib.models import segmentation
+from btlib.models.backbones import Layers, resnet_stages
 from btlib.models.network import Tap, check_size, random_weights
 from btlib.models.pretrained import flax_order, read_weights
 
