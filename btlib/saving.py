@@ -36,13 +36,15 @@ class NotSaved:
         )
 
 
-def save_model(model: CNNClassifier, path: str | os.PathLike[str]) -> Path:
+def save_model(model: CNNClassifier, path: str | os.PathLike[str], float16: bool = False) -> Path:
     """Write a fitted model to one file, wholly or not at all.
 
     Parameters
     ----------
     model : CNNClassifier
     path : str or Path
+    float16 : bool
+        Round the kernels to 16 bits, which halves the file and changes the probabilities a little.
 
     Examples
     --------
@@ -55,6 +57,10 @@ def save_model(model: CNNClassifier, path: str | os.PathLike[str]) -> Path:
         raise TypeError(f"Only a CNNClassifier can be saved, and this is a {type(model).__name__}.")
     facts = model.fitted_state()
     weights = facts.pop("weights")
+    if float16:  # the other arrays are small, and a variance may not fit in 16 bits
+        kernels = {name: array.astype(np.float16) for name, array in weights.items() if array.ndim > 1}
+        facts["rounded"] = {name: weights[name].dtype.name for name in kernels}
+        weights = weights | kernels
     settings = model.get_params(deep=False) | vars(model.recipe())
     network = settings.pop("network")
     if isinstance(settings["class_weight"], dict):  # JSON would turn numbered classes into text
@@ -67,7 +73,7 @@ def save_model(model: CNNClassifier, path: str | os.PathLike[str]) -> Path:
         },
         "past": model.past_.to_json(),
     }
-    text = json.dumps(facts, default=lambda number: number.item())  # NumPy's scalars
+    text = json.dumps(facts, default=lambda numbers: numbers.tolist())  # NumPy's scalars and arrays
     header = {"btlib model": str(FORMAT_VERSION), "facts": text, "checksum": _checksum(text, weights)}
     with atomic(target := Path(path).expanduser()) as draft:
         draft.write_bytes(safetensors.numpy.save(weights, header))
@@ -101,6 +107,7 @@ def load_model(path: str | os.PathLike[str], network: Any = None) -> CNNClassifi
     else:
         network = facts["name"] if facts["name"] in RECIPES else partial(rebuild, facts["architecture"])
     model = CNNClassifier(network, **{name: _setting(name, value) for name, value in facts["settings"].items()})
+    weights |= {name: weights[name].astype(dtype) for name, dtype in facts.get("rounded", {}).items()}
     model.restore(facts | {"weights": weights})
     remember(model, Past.from_json(facts["past"]) if "past" in facts else _past_in_format_1(facts["trained groups"]))
     return model

@@ -11,6 +11,7 @@ from btlib.storage import data_folder
 MODULES = [
     "btlib",
     *(f"btlib.{name}" for name in ["data", "evaluation", "features", "heat_maps", "models", "search", "training"]),
+    *(f"btlib.{name}" for name in ["abstention", "outlines"]),
 ]
 EXPORTS = [
     (importlib.import_module(module), name) for module in MODULES for name in importlib.import_module(module).__all__

@@ -42,7 +42,8 @@ def _parser() -> argparse.ArgumentParser:
     predicts.add_argument("model", type=Path, metavar="MODEL")
     predicts.add_argument("files", type=Path, nargs="+", metavar="FILE", help="a scan, folder, zip or manifest")
     predicts.add_argument("--csv", type=Path, metavar="PATH", help="also write the probabilities to this file")
-    predicts.add_argument("--overlays", type=Path, metavar="DIR", help="write a heat map of each slice to this folder")
+    predicts.add_argument("--overlays", type=Path, metavar="DIR", help="draw each slice's outline or heat map there")
+    predicts.add_argument("--always-answer", action="store_true", help="name a class even for unfamiliar pictures")
     return parser
 
 
@@ -59,7 +60,7 @@ def _fetch(name: str) -> None:
 def _predict(options: argparse.Namespace) -> None:
     from btlib.course.predict import predict
 
-    table = predict(options.model, options.files, options.csv, options.overlays)
+    table = predict(options.model, options.files, options.csv, options.overlays, not options.always_answer)
     print(table.to_string(index=False, float_format="{:.3f}".format, na_rep=""), NOTICE, sep="\n")
 
 

@@ -2,17 +2,22 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from PIL import Image, ImageDraw
+from scipy.ndimage import binary_dilation
 
+from btlib.abstention import BLANK, reasons_to_abstain
 from btlib.course import NOTICE
 from btlib.course.tables import check_replaceable, write_csv
 from btlib.data import load_unlabelled
+from btlib.data.slices import resize
 from btlib.heat_maps import heat_map
+from btlib.outlines import tumour_probability
 from btlib.saving import load_model
 from btlib.storage import atomic
 
@@ -25,30 +30,43 @@ def predict(
     files: Sequence[str | os.PathLike[str]],
     csv: str | os.PathLike[str] | None = None,
     overlays: str | os.PathLike[str] | None = None,
+    abstain: bool = True,
 ) -> pd.DataFrame:
-    """A row for each slice in the files. A blank slice gets no answer."""
+    """A row for each slice in the files. Where the model abstains, the reason stands in place of the class."""
     check_replaceable(csv, "file,predicted,", "predictions")
     model = load_model(model_file)
     data = load_unlabelled([files] if isinstance(files, str | os.PathLike) else files, model.size_)
-    probabilities, blank = model.predict_proba(data.images), data.images.max(axis=(1, 2)) == 0
-    answers = np.where(blank, "(blank slice)", model.classes_[probabilities.argmax(axis=1)].astype(str))
-    probabilities[blank] = np.nan
+    probabilities, reasons = model.predict_proba(data.images), reasons_to_abstain(model, data.images)
+    is_answered = reasons == "" if abstain else reasons != BLANK
+    classes = model.classes_[probabilities.argmax(axis=1)].astype(str)
+    answers = np.where(is_answered, classes, [f"({reason})" for reason in reasons])
+    probabilities[~is_answered] = np.nan
     table = pd.DataFrame({"file": data.names(), "predicted": answers})
     table = table.join(pd.DataFrame(probabilities, columns=model.classes_).add_prefix("p_"))
     if csv:
         write_csv(table.assign(note=NOTICE), Path(csv), "utf-8-sig")  # so that Excel reads any name rightly
     for start in range(0, len(data), MAPS_AT_ONCE) if overlays else ():
-        for row, heat in enumerate(heat_map(model.network_, data.images[start : start + MAPS_AT_ONCE]), start):
+        for row, mark in enumerate(_marks(model.network_, data.images[start : start + MAPS_AT_ONCE]), start):
             name = re.sub(r"[^\w.-]", "_", Path(table["file"][row]).name)[-60:]
             with atomic(Path(overlays or "") / f"{row + 1:04d}_{name}.scan.png") as draft:
-                _overlay(data.images[row], heat * ~blank[row], answers[row]).save(draft)
+                _overlay(data.images[row], mark * is_answered[row], answers[row]).save(draft)
     return table
 
 
-def _overlay(image: np.ndarray, heat: np.ndarray, answer: str) -> Image.Image:
-    share = 0.6 * heat[..., None]
-    blend = Image.fromarray((image[..., None] * (1 - share) + share * (255, 110, 0)).astype(np.uint8))
+def _marks(network: Any, images: np.ndarray) -> Iterator[np.ndarray]:
+    """How strongly to colour each pixel of an overlay: on the tumour's outline, or else by a heat map."""
+    if not getattr(network, "outlines", False):
+        yield from (0.6 * resize(heat, OVERLAY_SIDE) for heat in heat_map(network, images))
+        return
+    for probability in tumour_probability(network, images):
+        inside = resize(probability, OVERLAY_SIDE) > 0.5
+        yield binary_dilation(inside, iterations=2) & ~inside
+
+
+def _overlay(image: np.ndarray, mark: np.ndarray, answer: str) -> Image.Image:
+    share = mark[..., None].astype(float)
+    blend = resize(image, OVERLAY_SIDE)[..., None] * (1 - share) + share * (255, 110, 0)
     picture = Image.new("RGB", (OVERLAY_SIDE, OVERLAY_SIDE + 44))
-    picture.paste(blend.resize((OVERLAY_SIDE, OVERLAY_SIDE), Image.Resampling.BICUBIC))
+    picture.paste(Image.fromarray(blend.astype(np.uint8)))
     ImageDraw.Draw(picture).text((6, OVERLAY_SIDE + 4), f"{answer}\n{NOTICE}", font_size=14)
     return picture

@@ -21,6 +21,7 @@ from btlib.models.pretrained import own_weights
 from btlib.models.recipe import Recipe
 from btlib.past import Past
 from btlib.trained_parts import past_of, recorded_past, remember
+from btlib.training.appearance import Appearance
 from btlib.training.calling import outputs, own_loss
 from btlib.training.checks import check_images, check_learnt, check_masks, check_network
 from btlib.training.loop import Examples, train
@@ -69,6 +70,8 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
 
     __metadata_request__fit: ClassVar = {"groups": True, "masks": True}
     past_: Past
+    appearance_: Appearance | None  # None in a file that btlib 0.1 saved
+    tumour_threshold_: float  # 0 until `with_tumour_threshold` sets it
 
     def __init__(
         self,
@@ -165,6 +168,7 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         self._keep(network, self._source if self._continues() else self.network)
         self.classes_: np.ndarray = classes
         self.size_, self.history_, self.validation_rows_, self.inherited_past_ = size, history, validation_rows, earlier
+        self.appearance_, self.tumour_threshold_ = Appearance.of(images, groups), 0.0
         remember(self, earlier | Past.of(fingerprints(images), groups))
         return self
 
@@ -210,6 +214,8 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
             "history": self.history_.to_dict("list"),
             "steps": self.n_steps_,
             "validation rows": self.validation_rows_.tolist(),
+            "appearance": self.appearance_ and self.appearance_._asdict(),
+            "tumour threshold": self.tumour_threshold_,
         }
 
     def restore(self, state: dict[str, Any]) -> "CNNClassifier":
@@ -217,6 +223,8 @@ class CNNClassifier(ClassifierMixin, BaseEstimator):
         source = self._source if self._continues() else self.network
         self.classes_, self.size_, self.n_steps_ = np.array(state["classes"]), state["size"], state["steps"]
         self.history_, self.validation_rows_ = pd.DataFrame(state["history"]), np.array(state["validation rows"], int)
+        self.appearance_ = Appearance(**state["appearance"]) if state.get("appearance") else None
+        self.tumour_threshold_ = state.get("tumour threshold", 0.0)
         self._keep(self._rebuilt(state["architecture"], source, state["weights"]), source)
         return self
 

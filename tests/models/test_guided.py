@@ -15,7 +15,7 @@ from btlib.models.guided import _window
 from btlib.models.pretrained import outline
 from btlib.storage import data_folder
 from btlib.store import key
-from btlib.training.augmentation import augment
+from btlib.training.augmentation import AUGMENTATIONS, augment
 
 
 def spots(count, seed, size=64):
@@ -89,6 +89,7 @@ def test_a_description_without_stages_means_four():
 
 
 augment_quickly, window_quickly = jax.jit(augment), jax.jit(_window, static_argnums=3)
+augment_widely = jax.jit(AUGMENTATIONS["wide"])
 
 
 @given(st.integers(0, 2**31 - 1))
@@ -97,6 +98,13 @@ def test_a_mask_moves_with_its_image(seed):
     images, moved = map(np.asarray, augment_quickly(200 * masks.astype(np.uint8), masks, jax.random.key(seed)))
     inside, near = (change(moved, np.ones((1, 3, 3))) for change in (ndimage.binary_erosion, ndimage.binary_dilation))
     assert (images[inside] > 0.5).all() and (images[~near] < 0.5).all() and (moved != masks).any()
+
+
+@given(st.integers(0, 2**31 - 1))
+def test_wide_augmentation_keeps_the_tumour_under_its_mask(seed):
+    _, _, masks = spots(4, seed, size=60)  # no multiple of JPEG's blocks
+    images, moved = map(np.asarray, augment_widely(200 * masks.astype(np.uint8), masks, jax.random.key(seed)))
+    assert images.shape == masks.shape and images[moved].mean() > 0.6 and images[~moved].mean() < 0.1
 
 
 def test_augmented_images_are_sharper_as_well_as_softer_than_the_original():
