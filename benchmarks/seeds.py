@@ -33,7 +33,7 @@ def row(network, data, split, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--network", default="tumour_guided", choices=["tumour_guided", "tumour_guided_small"])
+    parser.add_argument("--network", default="tumour_guided", help="the name of a tumour-guided recipe")
     parser.add_argument("--size", type=int, default=settings_for("paper").guided_size)
     parser.add_argument("--splits", nargs="+", default=["patient", "official"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
