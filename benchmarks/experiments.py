@@ -40,9 +40,9 @@ from_notebook = partial(value_of, profile="paper")
 # Each experiment yields its rows as (method, protocol, result or the cause for having none, data, further facts).
 
 
-def btc(seed, filters, case):
+def btc(seed, filters, case, profile="paper"):
     names = "net, variant, data, repeat_rounds, chain, second_pass"
-    net, variant, data, repeat_rounds, chain, second_pass = from_notebook("04", names)
+    net, variant, data, repeat_rounds, chain, second_pass = value_of("04", names, profile=profile)
     net = (net if filters == 10 else variant(filters)).set_params(random_state=seed)
     method, pairs = f"BTC-fCNN, {filters or 'no'} filters of 1x1", folds(data, "slice", seed=seed)
     if case == "case_1":
@@ -126,6 +126,7 @@ CASES = ("case_1", "case_2", "case_3", "by_patient")
 EXPERIMENTS = {
     **{f"btc_fcnn_{case}": partial(btc, filters=10, case=case) for case in CASES},
     **{f"btc_fcnn_no_1x1_{case}": partial(btc, filters=0, case=case) for case in CASES[:3]},
+    **{f"btc_fcnn_no_1x1_{case}_small": partial(btc, filters=0, case=case, profile="class") for case in CASES[:3]},
     **{f"btc_fcnn_{filters}_case_1": partial(btc, filters=filters, case="case_1") for filters in (8, 16)},
     **{f"cnn12_by_{split}": partial(cnn12, split=split) for split in SPLITS},
     **{f"irmak_{task}": partial(irmak, task=task, protocol="60:20:20") for task in TASKS},
