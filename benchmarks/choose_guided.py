@@ -37,10 +37,9 @@ CANDIDATES = {
     "24 epochs": guided(augment=True),
     "24 epochs, wide": guided(),
     "24 epochs, wide, in windows": guided(window=0.67),
-    "24 epochs, wide, nothing frozen": guided(frozen=0),
-    "60 epochs, wide, nothing frozen": guided(epochs=60, frozen=0),
-    "24 epochs, wide, nothing frozen, rate 0.004": guided(frozen=0, learning_rate=4e-3),
-    "24 epochs, wide, nothing frozen, narrow fourth stage": guided(frozen=0, stages=4, top=128),
+    "24 epochs, wide, nothing frozen": guided(frozen=False),
+    "60 epochs, wide, nothing frozen": guided(epochs=60, frozen=False),
+    "24 epochs, wide, nothing frozen, rate 0.004": guided(frozen=False, learning_rate=4e-3),
     # These cost what the profile `class` can afford.
     "96 px, 8 epochs": guided(96, 8, True),
     "96 px, 8 epochs, wide": guided(96, 8),

@@ -60,7 +60,7 @@ def test_a_pretrained_network_loads_without_its_download(tmp_path, monkeypatch):
     monkeypatch.setattr("btlib.models.pretrained.weights_file", None)
     for description in [
         describe(FineTuned(32, 2, nnx.Rngs(0), "mobilenet_v2", blank=True)),
-        {"kind": "guided", "pretrained": True, "window": 0.5, "stages": 3, "outlines": True, "frozen": 1, "top": 512},
+        {"kind": "guided", "pretrained": True, "window": 0.5, "stages": 3, "outlines": True, "frozen": True},
     ]:
         assert describe(rebuild(description, 32, 2, nnx.Rngs(0), blank=True)) == description
 

@@ -85,9 +85,8 @@ SETTINGS: dict[str, tuple[Any, Any, Any]] = {
               "googlenet"),
     ),
     # Notebook 07. Changes are to a network's default recipe.
-    "guided_recipe":      ("tumour_guided_quick", "tumour_guided_quick", "tumour_guided"),
-    "guided_size":        (64,      128,     192),
-    "guided_changes":     (_brief(3), {}, {}),
+    "guided_size":        (64,      96,      192),
+    "guided_changes":     (_brief(3), {"epochs": 6}, {}),
     "guided_folds":       (2,       5,       5),
     "guided_official":    ([],      [],      ["official"]),  # further splits
     "scratch_size":       (64,      128,     160),

@@ -60,6 +60,8 @@ class Guided(nnx.Module):
         The fourth stage has three quarters of the weights.
     outlines : bool
         Also learn from the masks to mark the tumour's pixels.
+    frozen : bool
+        Leave a pretrained network's stem and first stage as they are, which saves time.
 
     Examples
     --------
@@ -77,8 +79,7 @@ class Guided(nnx.Module):
         blank: bool = False,
         stages: int = 4,
         outlines: bool = False,
-        frozen: int = 1,
-        top: int = 512,
+        frozen: bool = True,
     ) -> None:
         check_size(size, 2 * CELL)
         if not 0 < window <= 1:
@@ -86,7 +87,7 @@ class Guided(nnx.Module):
         if stages not in (3, 4):
             raise ValueError(f"stages is 3 or 4, not {stages!r}.")
         self.pretrained, self.window, self.stages, self.outlines = pretrained, window, stages, outlines
-        self.frozen, self.top = frozen, top
+        self.frozen = frozen and pretrained
         self.use_running_average = False  # `train()` and `eval()` switch this
         shapes: dict[str, tuple[int, ...]] = {}
         trial = Layers(lambda name, shape: flax_order(jnp.zeros(shapes.setdefault(name, shape))), 1e-5)
@@ -97,7 +98,7 @@ class Guided(nnx.Module):
             start["conv1.weight"] = start["conv1.weight"].sum(axis=1, keepdims=True)  # three colours become one grey
         arrays = {}
         for name, shape in shapes.items():
-            values = flax_order(start[name][*map(slice, shape)]) if name in start else _fresh(name, shape, rngs)
+            values = flax_order(start[name]) if name in start else _fresh(name, shape, rngs)
             kind: Any = nnx.BatchStat if "running" in name else nnx.Param
             arrays[name] = kind(jax.device_put(values))
         self.arrays = nnx.data(arrays)
@@ -106,8 +107,8 @@ class Guided(nnx.Module):
 
     def _maps(self, layers: Layers, images: Array) -> tuple[Array, Array | None]:
         """The cells' features, from the third stage and any fourth; and each pixel's logit, if it outlines."""
-        depth, widths, frozen = (2, (*WIDTHS[:3], self.top), self.frozen) if self.pretrained else (1, SMALL_WIDTHS, 0)
-        maps = resnet_stages(layers, images, [depth] * self.stages, widths=widths[: self.stages], frozen=frozen)
+        depth, widths = (2, WIDTHS) if self.pretrained else (1, SMALL_WIDTHS)
+        maps = resnet_stages(layers, images, [depth] * self.stages, widths=widths[: self.stages], frozen=self.frozen)
         enlarged = [segmentation.doubled(coarse, like=maps[2]) for coarse in maps[3:]]
         features = jnp.concatenate([maps[2], *enlarged], axis=-1)
         if not self.outlines:
@@ -115,7 +116,7 @@ class Guided(nnx.Module):
         return features, segmentation.decode(layers, [maps[0], maps[1], features], images.shape[1])
 
     def _read(self, images: Array, tap: Tap | None = None) -> tuple[Array, Array, Any]:
-        frozen = KEPT_AS_PRETRAINED if self.pretrained and self.frozen else ()
+        frozen = KEPT_AS_PRETRAINED if self.frozen else ()
         layers = _BatchLayers(self.arrays, lambda name: not (self.use_running_average or name.startswith(frozen)))
         features, pixel_logits = self._maps(layers, images)
         outputs = self.head(tap(features) if tap else features)
@@ -164,7 +165,7 @@ class Guided(nnx.Module):
         return 0, CELL
 
     def settings(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("pretrained", "window", "stages", "outlines", "frozen", "top")}
+        return {name: getattr(self, name) for name in ("pretrained", "window", "stages", "outlines", "frozen")}
 
     @classmethod
     def from_settings(cls, settings: dict[str, Any], size: int, n_classes: int, rngs: nnx.Rngs, blank: bool) -> Self:

@@ -181,8 +181,7 @@ lesson.figure("headline", plots.headline(table), records)
 
 # %% [markdown]
 # The course also comes with a run at the papers' own image sizes and numbers of [epochs](../docs/glossary.md#epoch).
-# That is the one to compare with their claims. In it, the 12-layer CNN (`cnn12`) is narrower than ours. It was tested on
-# only one of its five splits, so its [interval](../docs/glossary.md#interval) is wider.
+# That is the one to compare with their claims.
 
 # %%
 full_size = lesson.reproduction()
@@ -221,7 +220,8 @@ for method, cause in records.not_run().items():
 #
 # $$\text{accuracy} = \frac{\sum_{g \text{ drawn}} r_g}{\sum_{g \text{ drawn}} t_g}$$
 #
-# Do this thousands of times. The middle 95 % of the scores is the interval. We draw patients and not slices, because a
+# Do this thousands of times. The middle 95 % of the scores is the [interval](../docs/glossary.md#interval). We draw
+# patients and not slices, because a
 # patient's slices tend to be right or wrong together.
 
 # %%

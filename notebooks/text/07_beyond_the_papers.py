@@ -516,9 +516,9 @@ assert np.allclose(again.predict_proba(data.images[sample[:8]]), model.predict_p
 print(f"{file.name}: {file.stat().st_size / 1e6:.0f} MB, classes {again.classes_.tolist()}")
 
 # %% [markdown]
-# In a terminal, `btlib predict MODEL FILE...` now classifies new files. It answers with one of its three classes for
-# any picture, even a healthy head or a cat. The [model card](../docs/model-card.md) lists its limits. It is not for
-# clinical use.
+# In a terminal, `btlib predict MODEL FILE...` now classifies new files. It gives no class for a picture that is
+# unlike the training slices, such as a cat. But it still names a tumour in a healthy head. The
+# [model card](../docs/model-card.md) lists its limits. It is not for clinical use.
 
 # %% [markdown]
 # ## Exercises
