@@ -23,10 +23,10 @@ def augment(images: Array, masks: Array | None, key: Array, wide: bool = False) 
 
     `wide` also imitates other scanners and exports: cropping, a bias field, another window, and JPEG.
     """
-    each = (images, masks, jax.random.split(key, len(images)))
+    each, change = (images, masks, jax.random.split(key, len(images))), partial(_augment_one, wide=wide)
     if jax.default_backend() == "cpu":  # one image stays in the cache
-        return jax.lax.map(lambda one: _augment_one(*one, wide), each)
-    return jax.vmap(partial(_augment_one, wide=wide))(*each)
+        return jax.lax.map(lambda one: change(*one), each)
+    return jax.vmap(change)(*each)
 
 
 AUGMENTATIONS: dict[Any, Any] = {True: augment, "wide": partial(augment, wide=True)}
