@@ -7,18 +7,16 @@ part. Nor does any other data set: "exported" is our own imitation of what happe
 """
 
 import argparse
-import io
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 
 import btlib
+from btlib.course.elsewhere import exported
 from btlib.course.profiles import REPRODUCTION
 from btlib.course.provenance import with_provenance
 from btlib.course.tables import read_csv, write_csv
-from btlib.data.slices import resize, stretch
 from btlib.evaluation import folds
 from btlib.models import Guided
 from btlib.outlines import dice, tumour_probability
@@ -49,24 +47,14 @@ CANDIDATES = {
 }
 
 
-def exported(image, rng):
-    """Cropped to the head, in a brighter window, small, and saved as JPEG."""
-    rows, columns = (np.flatnonzero((image > 30).any(axis=axis)) for axis in (1, 0))
-    head = image[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-    picture = Image.fromarray(stretch(head.clip(0, np.percentile(head, rng.uniform(93, 99.5))).astype(float)))
-    picture.thumbnail((160, 160))
-    picture.save(file := io.BytesIO(), "JPEG", quality=int(rng.integers(50, 90)))
-    return stretch(resize(np.asarray(Image.open(file)), len(image)))
-
-
 def score(name):
     size, net = CANDIDATES[name]
     data = btlib.load("figshare", size)
     data = data[folds(data)[0][0]]
-    pairs, rng, right, overlaps = folds(data, n_folds=3), np.random.default_rng(0), [], []
+    pairs, right, overlaps = folds(data, n_folds=3), [], []
     result = btlib.evaluate(net, data, pairs)
     for model, (_, rows) in zip(result.models, pairs, strict=True):
-        right += list(model.predict([exported(image, rng) for image in data.images[rows]]) == data.labels[rows])
+        right += list(model.predict(exported(data.images[rows])) == data.labels[rows])
         overlaps += list(dice(tumour_probability(model.network_, data.images[rows]) > 0.5, data.masks[rows]))
     row = {"candidate": name, **result.summary()[["accuracy", "low", "high", "loss"]]}
     row |= {"accuracy when exported": np.mean(right), "Dice": np.mean(overlaps)}

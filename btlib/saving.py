@@ -20,6 +20,7 @@ from btlib.training import CNNClassifier
 
 FORMAT_VERSION = 2
 PREPROCESSING = ["grey", "pad to a square", "resize", "stretch to 0..255", "standardise"]
+SHIPPED = {"tumour_guided": Path(__file__).with_name("shipped") / "tumour_guided.safetensors"}
 CODE = "code, which is not saved"
 
 
@@ -81,11 +82,12 @@ def save_model(model: CNNClassifier, path: str | os.PathLike[str], float16: bool
 
 
 def load_model(path: str | os.PathLike[str], network: Any = None) -> CNNClassifier:
-    """A model that `save_model` wrote.
+    """A model that `save_model` wrote, or the one that comes with the course.
 
     Parameters
     ----------
     path : str or Path
+        A file, or "tumour_guided" if no file has that name.
     network : class or function, optional
         Needed for a model that was made from a Flax class of your own.
 
@@ -96,7 +98,8 @@ def load_model(path: str | os.PathLike[str], network: Any = None) -> CNNClassifi
     >>> load_model(btlib.save_model(net, "net.safetensors")).size_
     32
     """
-    facts, weights = _read(Path(path).expanduser())
+    file = Path(path).expanduser()
+    facts, weights = _read(file if file.is_file() else SHIPPED.get(str(file), file))
     if network is not None:
         facts["architecture"] = None
     elif facts["architecture"] is None:

@@ -18,7 +18,7 @@ SCORES = (
 )
 FIXED = ("leak", "leak found", "parameters", "multiply-adds", "slices", "patient IDs", "groups", "size", "claimed")
 ROUNDING = 1e-4
-NO_SEED = re.compile(r"^0[15]_|^07_shortcuts|Shirzad|frozen|nearest|largest class")  # rows that train no network
+NO_SEED = re.compile(r"^0[159]_|^07_shortcuts|Shirzad|frozen|nearest|largest class")  # rows that train no network
 WITHOUT_A_SEED = 0.01
 
 

@@ -39,7 +39,7 @@ def _parser() -> argparse.ArgumentParser:
     audits.add_argument("--csv", type=Path, metavar="PATH", help="also write every finding to this table")
     audits.add_argument("--html", type=Path, metavar="PATH", help="also write every finding to this page")
     predicts = commands.add_parser("predict", help="classify scans with a saved model", description=NOTICE)
-    predicts.add_argument("model", type=Path, metavar="MODEL")
+    predicts.add_argument("model", type=Path, metavar="MODEL", help="a file, or tumour_guided for the course's own")
     predicts.add_argument("files", type=Path, nargs="+", metavar="FILE", help="a scan, folder, zip or manifest")
     predicts.add_argument("--csv", type=Path, metavar="PATH", help="also write the probabilities to this file")
     predicts.add_argument("--overlays", type=Path, metavar="DIR", help="draw each slice's outline or heat map there")

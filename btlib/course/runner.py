@@ -92,6 +92,9 @@ def run(
         if short and notebook.name.startswith(SHORT_SKIPS):
             print(f"{notebook.stem}: {LEFT_OUT}", flush=True)
             continue
+        if data and notebook.name.startswith("09"):
+            print(f"{notebook.stem}: Not run: it is about the course's own two collections.", flush=True)
+            continue
         started = time.perf_counter()
         print(f"{notebook.stem} ...", flush=True)
         values: dict[str, Any] = {"profile": profile}

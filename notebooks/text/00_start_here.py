@@ -316,6 +316,28 @@ lesson.table("surprise", scores.rename_axis("tested on"), data)
 # [leakage](../docs/glossary.md#leakage). The rest of the course measures it in published methods, and then builds a
 # model that does well without it.
 #
+# ## Where the course ends
+#
+# That model comes with the course, already trained. Here it outlines and names the tumours of patients whom it has
+# never seen. It has learnt only from real scans, so under `demo` it is often wrong about our drawings.
+
+# %%
+from dataclasses import replace
+
+import btlib
+from btlib.outlines import tumour_probability
+
+model = btlib.load_model("tumour_guided")
+slices = lesson.load(model.size_)
+unseen = slices[[group not in model.trained_groups_ for group in slices.groups]]
+shown = unseen[:: len(unseen) // 6][:6]
+found = tumour_probability(model.network_, shown.images) > 0.5
+titles = [
+    f"true: {truth}\nmodel: {answer}" for truth, answer in zip(shown.labels, model.predict(shown.images), strict=True)
+]
+lesson.figure("trained_model", plots.slices(replace(shown, masks=found), titles), slices)
+
+# %% [markdown]
 # ## A map of the course
 #
 # | Read | To learn | After |
@@ -328,6 +350,7 @@ lesson.table("surprise", scores.rename_axis("tested on"), data)
 # | [Notebook 6](06_comparison.ipynb) | How to compare methods fairly | 2 |
 # | [Notebook 7](07_beyond_the_papers.ipynb) | A model that does well on new patients | 6 |
 # | [Notebook 8](08_your_own_data.ipynb) | How to do all this with your own data | 7 |
+# | [Notebook 9](09_scans_from_elsewhere.ipynb) | What happens to that model on scans from elsewhere | 7 |
 #
 # If you have only one afternoon, read 1, 4 and 6. The [glossary](../docs/glossary.md) explains every technical term.
 #

@@ -230,14 +230,35 @@ lesson.figure("ablation", plots.accuracies(ladder), small)
 # On real scans, windows save time (`fit seconds`), and may cost some accuracy. We accept that for the small network, to
 # keep the run short.
 #
-# ## The fair test
+# ## Two more changes
 #
-# Two final candidates go to the test folds: the pretrained network, and the small one in windows. The small one shows
-# what the masks achieve without any help from photographs. The two can get slices of different sizes, which the table's
-# caption gives in the order of its rows.
+# The library's `"tumour_guided"` is our pretrained network and loss, with two additions. They were chosen on validation
+# patients too, in [longer runs](../docs/model-card.md). The first is a *wide* augmentation, which imitates other
+# scanners and the way in which pictures are exported. It crops the slice, lights it unevenly, clips its brightest
+# greys, and rounds it as JPEG does.
 
 # %%
-net = clone(pretrained).set_params(**settings.guided_changes)
+moved, moved_masks = augment(copies.images, copies.masks, jax.random.key(0), wide=True)
+lesson.figure("augmented_widely", plots.slices(copies.with_images(255 * moved), outline=False), data)
+
+# %% [markdown]
+# The second addition is an *outline*. A few more layers give each pixel a probability of being tumour. They are taught
+# by the [Dice score](../docs/glossary.md#dice-score), which compares the pixels $F$ that the network found with the
+# pixels $M$ of the mask. It is 1 if they are the same, and 0 if they share no pixel:
+#
+# $$\text{Dice} = \frac{2\, |F \cap M|}{|F| + |M|}$$
+#
+# The loss gains the term $1 - \text{Dice}$, and a cross-entropy for each pixel.
+#
+# ## The fair test
+#
+# Two final candidates go to the test folds: `"tumour_guided"`, and the small network in windows. The small one shows
+# what the masks achieve without any help from photographs. The two can get slices of different sizes, which the table's
+# caption gives in the order of its rows. To save time, `demo` and `class` take `"tumour_guided_quick"` in place of the
+# first. It has the outline but not the wide augmentation, and trains in windows, for half as many epochs.
+
+# %%
+net = btlib.CNNClassifier(settings.guided_recipe, **settings.guided_changes)
 small_net = btlib.CNNClassifier("tumour_guided_small", **settings.scratch_changes)
 medium = lesson.load(settings.scratch_size)
 finals = {}
@@ -272,6 +293,29 @@ records = lesson.comparison()
 lesson.figure("headline", plots.headline(records.table()), records)
 
 # %% [markdown]
+# ## How good is the outline?
+#
+# Each fold's model outlines its own test slices. A pixel counts as found if its probability is above one half.
+
+# %% tags=["masks"]
+from btlib.outlines import tumour_probability
+
+
+def dice(found, masks):
+    return 2 * (found & masks).sum(axis=(1, 2)) / (found.sum(axis=(1, 2)) + masks.sum(axis=(1, 2))).clip(1)
+
+
+overlaps = pd.Series(np.nan, index=range(len(data)), name="Dice")
+for each, (_, tested) in zip(result.models, pairs, strict=True):
+    overlaps[tested] = dice(tumour_probability(each.network_, data.images[tested]) > 0.5, data.masks[tested])
+table = overlaps.groupby(data.labels).agg(["mean", "median"])
+table.loc["all"] = overlaps.agg(["mean", "median"])
+lesson.table("dice", table.add_suffix(" Dice").rename_axis("class"), data)
+
+# %% [markdown]
+# The mean lies below the median, because a few tumours are missed altogether. Gliomas are the hardest. They grow into
+# the brain around them, so they have no sharp edge.
+#
 # ## Where does it look?
 #
 # A good score can have a bad reason. A *heat map* is a picture of which places led to the answer.
@@ -309,6 +353,12 @@ heat = {
     "tumour-guided, attention": (attention(model.network_, shown.images), shown),
 }
 
+# %% [markdown] tags=["masks"]
+# The outline's probabilities make a heat map too.
+
+# %% tags=["masks"]
+heat["tumour-guided, outline"] = tumour_probability(model.network_, shown.images), shown
+
 # %% [markdown]
 # For comparison, we train networks from the papers on the same patients. Yellow is hottest, and the white outline is
 # the mask.
@@ -344,7 +394,7 @@ lesson.table("pointing", pd.DataFrame({"peak in tumour": {"a random pixel": show
 
 # %% [markdown]
 # Compare each row with the control and not with zero, since even random [filters](../docs/glossary.md#filter) may
-# respond to bright patches. On real scans, the papers' networks seldom point at the tumour. Our network's two rows
+# respond to bright patches. On real scans, the papers' networks seldom point at the tumour. Our network's rows
 # differ. Its attention is the weight that it really gives to each cell. Grad-CAM is only an estimate from outside the
 # network.
 #
@@ -484,8 +534,8 @@ lesson.table("patients", pd.DataFrame(table).T, data)
 #
 # ## Other scanners
 #
-# We have no scans from a new hospital, but we can spoil the test slices in ways in which scanners differ. Each kind of
-# damage comes twice. Our augmentation covers only the weaker noise and the weaker blur.
+# We can also spoil the test slices in ways in which scanners differ. Each kind of damage comes twice. Our augmentation
+# covers only the weaker noise and the weaker blur.
 
 # %%
 images, rng = shown.images / 255, np.random.default_rng(0)
@@ -516,9 +566,8 @@ assert np.allclose(again.predict_proba(data.images[sample[:8]]), model.predict_p
 print(f"{file.name}: {file.stat().st_size / 1e6:.0f} MB, classes {again.classes_.tolist()}")
 
 # %% [markdown]
-# In a terminal, `btlib predict MODEL FILE...` now classifies new files. It answers with one of its three classes for
-# any picture, even a healthy head or a cat. The [model card](../docs/model-card.md) lists its limits. It is not for
-# clinical use.
+# In a terminal, `btlib predict MODEL FILE...` now classifies new files. A model of this kind comes with the course, and
+# [notebook 9](09_scans_from_elsewhere.ipynb) tries it on other scans. It is not for clinical use.
 
 # %% [markdown]
 # ## Exercises

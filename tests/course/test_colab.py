@@ -39,7 +39,7 @@ def test_all_notebooks_share_one_set_up_cell_and_the_stored_address(clone):
 
 def test_one_command_points_badges_and_cells_at_a_fork(clone):
     fork("git@github.com:first/course.git", course=clone)
-    assert len(fork("https://github.com/uni/brain.mri/", "term-1", clone)) == 1 + 1 + 9 + 9
+    assert len(fork("https://github.com/uni/brain.mri/", "term-1", clone)) == 1 + 1 + 10 + 10
     assert fork(course=clone) == []
     (cell,) = set_up_cells(clone)
     assert 'source = "git+https://github.com/uni/brain.mri@term-1"' in cell

@@ -55,6 +55,10 @@ WRONG = {
     "patient_of": ("file[: file.index('_')]", "folders"),
     "most_folds": ("min(list(labels).count(name) for name in labels)", "Count groups"),
     "groups_on_both_sides": ("np.unique(groups[parts == 'test'])", "only in the test"),
+    "crop_to_head": ("image[tuple(slice(min(at), max(at)) for at in np.nonzero(image > background))]", "add 1"),
+    "accuracy_without_copies": ("right[originals < 1].mean()", "position"),
+    "threshold_for": ("np.percentile(evidence, 100 * coverage)", "no answer"),
+    "distance_from": ("np.sqrt(((row - training_rows.mean(0)) ** 2).sum())", "deviation"),
 }
 
 

@@ -29,6 +29,7 @@ QUICK = {
     "baselines": {"resnet18": "frozen"},
     "ablation_changes": {"epochs": 1, "warmup_steps": 0},
 }
+QUICKER = "tumour_guided_quick"
 EDITS = [  # a notebook, one of its results, and a change to what it teaches
     ("00", "by_patient", ("-log_p[", "log_p[")),
     ("01", "by_patient.accuracy", ("resize(image, 32)", "resize(image, 2)")),
@@ -40,6 +41,7 @@ EDITS = [  # a notebook, one of its results, and a change to what it teaches
     ("06", "stages['by patient'].loss", ("alpha=100", "alpha=1")),
     ("07", "validate(brief, small).loss", ("wrong_answer + looks_away", "wrong_answer - looks_away")),
     ("08", "len(clean)", ("repeats(data.images).astype(bool) | ", "")),
+    ("09", "summary(first.images)['width of the head'].mean()", ("BACKGROUND = 30", "BACKGROUND = 200")),
 ]
 
 
@@ -94,7 +96,7 @@ def test_notebook_03_has_the_librarys_architectures_search_and_halving(data):
 
 def test_notebook_07_has_the_librarys_loss_recipe_and_grad_cam(data):
     net, loss, weigh_maps = value_of("07", "pretrained, guided_loss, weigh_maps")
-    assert net.loss is loss and replace(net.recipe(), loss=None) == btlib.CNNClassifier("tumour_guided").recipe()
+    assert net.loss is loss and replace(net.recipe(), loss=None, epochs=12) == btlib.CNNClassifier(QUICKER).recipe()
     network = btlib.models.Guided(32, 3, nnx.Rngs(0), pretrained=False, window=1, blank=True, stages=3)
     arguments = standardise(data.images[:4]), np.arange(4) % 3, data.masks[:4], jax.random.key(0)
     shown, named = nnx.jit(lambda net: (loss(net, *arguments)[0], net.losses(*arguments)[0]))(network)
@@ -103,7 +105,7 @@ def test_notebook_07_has_the_librarys_loss_recipe_and_grad_cam(data):
     assert np.allclose(weigh_maps(maps, gradients), heat_maps.weigh_maps(maps, gradients))
 
 
-@pytest.mark.parametrize("number", [f"0{number}" for number in range(9)])
+@pytest.mark.parametrize("number", [f"0{number}" for number in range(10)])
 def test_under_a_tenth_of_the_code_is_bookkeeping_and_none_asks_for_the_profile(number):
     lines = [line for line in code_of(number).splitlines() if line.strip()]
     bookkeeping = [line for line in lines if re.search(r"settings|Lesson\(|lesson\.(?!figure|table|load)", line)]

@@ -2,11 +2,13 @@
 
 from btlib.course.drawings.anatomy import planes, tumour_sites
 from btlib.course.drawings.attention import grad_cam, guided_attention
+from btlib.course.drawings.elsewhere import abstention, two_collections
 from btlib.course.drawings.features import cooccurrence, one_versus_one, pca
 from btlib.course.drawings.networks import convolution, gradient_descent, one_by_one, pooling, receptive_field, softmax
 from btlib.course.drawings.protocols import bootstrap, chain, locked_search, splits
 
 __all__ = [
+    "abstention",
     "bootstrap",
     "chain",
     "convolution",
@@ -24,4 +26,5 @@ __all__ = [
     "softmax",
     "splits",
     "tumour_sites",
+    "two_collections",
 ]

@@ -206,4 +206,27 @@ EXERCISES = {
         },
         in_any_order=True,
     ),
+    "accuracy_without_copies": Exercise(
+        [(array([1, 1, 0, 1, 0, 1]) > 0, array([0, 7, -1, -1, -1, 3]))],
+        "`originals` is -1 for a picture that is no copy. Take the mean of `right` over those.",
+        {
+            "Those are the copies. Score the others.": lambda right, of: right[of >= 0].mean(),
+            "0 is the position of a slice, so that picture is a copy.": lambda right, of: right[of <= 0].mean(),
+        },
+    ),
+    "threshold_for": Exercise(
+        [(np.arange(101) / 100, 0.95), (np.arange(101) ** 2 / 1e4, 0.8)],
+        "`np.quantile(values, share)` is the value that this share of the values lie below.",
+        {"That share would lie below the threshold, and get no answer.": np.quantile},
+        tolerance=0.011,  # the nearest value will do
+    ),
+    "distance_from": Exercise(
+        [(array([[0.0, 10], [2, 30]]), array([4.0, 60])), (array([[1.0, 0], [5, 2]]), array([3.0, 2]))],
+        "Subtract each column's mean and divide by its `std`. Then take the root of the sum of squares.",
+        {
+            "Divide by each column's standard deviation, or the largest column decides alone.": lambda rows, row: (
+                np.linalg.norm(row - rows.mean(axis=0))
+            ),
+        },
+    ),
 }

@@ -144,4 +144,14 @@ PARTS = {
             "That marks the images to keep. Mark the repeats.": lambda x: ~solutions.repeats(x),
         },
     ),
+    "crop_to_head": Exercise(
+        [(np.pad(PICTURE[:2] * 50, [(1, 3), (2, 0)]), 20), (np.pad(PICTURE * 20, 2, constant_values=9), 30)],
+        "`np.nonzero(image > background)` gives the rows and the columns of the bright pixels. Cut from least to most.",
+        {
+            "A slice stops before its end, so add 1 to the last row and column.": lambda x, b: solutions.crop_to_head(
+                x, b
+            )[:-1, :-1],
+            "The background is not always 0. Compare with `background`.": lambda x, b: solutions.crop_to_head(x, 0),
+        },
+    ),
 }

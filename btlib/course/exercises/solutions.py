@@ -198,3 +198,24 @@ def most_folds(labels, groups):
 
 def groups_on_both_sides(groups, parts):
     return sorted(group for group in set(groups) if len(set(parts[groups == group])) > 1)
+
+
+# Notebook 09
+
+
+def crop_to_head(image, background):
+    rows, columns = np.nonzero(image > background)
+    return image[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
+
+
+def accuracy_without_copies(right, originals):
+    return right[originals < 0].mean()
+
+
+def threshold_for(evidence, coverage):
+    return np.quantile(evidence, 1 - coverage)
+
+
+def distance_from(training_rows, row):
+    offsets = (row - training_rows.mean(axis=0)) / training_rows.std(axis=0)
+    return np.sqrt(np.sum(offsets**2))
