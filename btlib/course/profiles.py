@@ -36,7 +36,7 @@ def _brief(epochs: int) -> dict[str, int]:
 SETTINGS: dict[str, tuple[Any, Any, Any]] = {
     # setting              demo     class    paper
     "real_data":          (False,   True,    True),
-    "phantom_step":       ({"05": 2, "06": 2, "07": 3}, {}, {}),  # these notebooks keep one phantom slice in so many
+    "phantom_step":       ({"05": 2, "06": 2, "07": 3, "09": 4}, {}, {}),  # these keep one phantom slice in so many
     "viewing_size":       (128,     256,     256),
     # Notebook 02. Each network has an image size, changes to its recipe, and the protocols that it runs.
     "own_network_size":   (32,      32,      64),
@@ -85,8 +85,9 @@ SETTINGS: dict[str, tuple[Any, Any, Any]] = {
               "googlenet"),
     ),
     # Notebook 07. Changes are to a network's default recipe.
-    "guided_size":        (64,      96,      192),
-    "guided_changes":     (_brief(3), {"epochs": 6}, {}),
+    "guided_recipe":      ("tumour_guided_quick", "tumour_guided_quick", "tumour_guided"),
+    "guided_size":        (64,      128,     192),
+    "guided_changes":     (_brief(3), {}, {}),
     "guided_folds":       (2,       5,       5),
     "guided_official":    ([],      [],      ["official"]),  # further splits
     "scratch_size":       (64,      128,     160),
@@ -102,7 +103,7 @@ SETTINGS: dict[str, tuple[Any, Any, Any]] = {
     ),
     # Notebook 08
     "own_size":           (64,      128,     192),
-    "own_changes":        (_brief(1), {}, {}),
+    "own_changes":        (_brief(1), {"epochs": 8}, {}),
 }
 # fmt: on
 
