@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from pandas.io.formats.style import Styler
 
 from btlib.evaluation.result import describe_leak
 from btlib.storage import atomic
@@ -45,6 +44,8 @@ def read_csv(path: Path) -> pd.DataFrame:
 
 
 def as_html(table: pd.DataFrame, caption: str = "") -> str:
+    from pandas.io.formats.style import Styler  # `btlib predict` should not wait for it
+
     style = Styler(_leaks_in_words(table), uuid_len=0, cell_ids=False).hide(axis="index")
     style = style.format(_cell, na_rep="").format_index(escape="html", axis=1)
     return str(style.set_caption(html.escape(caption)).to_html())

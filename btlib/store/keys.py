@@ -56,7 +56,7 @@ def key(*values: Any, own_files: bool = False) -> Key | None:
         writer.add(values)
     except (_Unidentifiable, RecursionError):
         return None
-    portable = digest(writer.portable.digest(), btlib_version())
+    portable = digest(writer.portable.digest(), "" if own_files else btlib_version())  # one process has one version
     return Key(portable[:32], digest(portable, writer.local, _versions())[:16], tuple(writer.classes))
 
 

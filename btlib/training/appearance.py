@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.covariance import ledoit_wolf
 
 from btlib.data.fingerprints import one_thread
 
@@ -40,6 +39,8 @@ class Appearance(NamedTuple):
 
     @classmethod
     def _cloud(cls, features: np.ndarray) -> Self:
+        from sklearn.covariance import ledoit_wolf  # it takes half a second to import, and only `fit` needs it
+
         covariance = ledoit_wolf(features)[0] + 1e-6 * np.eye(features.shape[1])
         return cls(features.mean(axis=0), np.linalg.inv(covariance).astype(np.float32), np.inf)
 

@@ -16,6 +16,7 @@ from flax import nnx
 from btlib import cpu, store
 
 BATCHES_IN_A_CALL = 16  # each call of a compiled function must find its working memory anew, which is slow
+FEW_IMAGES = 4  # so few go one by one, since filling a batch with zeros would delay their answers
 FUNCTIONS_KEPT = 20  # compiled code is never freed while something refers to it
 PIXELS_FOR_A_THREAD = 2**18  # in a batch of predictions, whose maps should stay in the processor's cache
 # Arguments by which a network may ask whether it is training, and the value of each that says yes.
@@ -113,12 +114,14 @@ def trace_outputs(network: nnx.Module, images: np.ndarray, threads: int) -> Any:
 
 
 def _shape_of_a_call(images: np.ndarray, threads: int) -> tuple[int, int]:
+    if len(images) <= FEW_IMAGES:
+        return FEW_IMAGES, 1
     on_a_cpu = threads * int(np.clip(PIXELS_FOR_A_THREAD // images[0].size, 2, 64))
     return BATCHES_IN_A_CALL, on_a_cpu if jax.default_backend() == "cpu" else 64
 
 
 def in_batches(function: Callable[..., Any], network: nnx.Module, threads: int, *arrays: Any) -> np.ndarray:
-    """All calls have one shape, so that the function compiles once. The first array holds the images."""
+    """Calls have one shape, so that the function compiles once. The first array holds the images."""
     run, state = compiled(_map, network, function, threads), nnx.state(network)
     count, shape, results = len(arrays[0]), _shape_of_a_call(arrays[0], threads), []
     with cpu.interruptible():

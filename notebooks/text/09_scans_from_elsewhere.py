@@ -130,7 +130,7 @@ drawings.two_collections()
 originals = btlib.overlap(second, first)
 copies, elsewhere = second[originals >= 0], second[originals < 0]
 parts = {"copies": copies, "from elsewhere": elsewhere}
-scores = btlib.compare({name: btlib.evaluate_fitted(neighbour, part) for name, part in parts.items()})
+scores = pd.DataFrame({name: btlib.evaluate_fitted(neighbour, part).summary() for name, part in parts.items()}).T
 
 # %% [markdown]
 # Most of the second collection is the first one. On those copies, the nearest neighbour only has to remember. On the
@@ -164,7 +164,8 @@ lesson.figure("outlines", plots.heat_maps_over(outlines), first)
 # %%
 places = {"new patients at home": unseen, "from elsewhere": elsewhere}
 results = {name: btlib.evaluate_fitted(model, part) for name, part in places.items()}
-lesson.table("scores", btlib.compare(results)[COLUMNS], first, second)
+scores = pd.DataFrame({name: each.summary() for name, each in results.items()}).T
+lesson.table("scores", scores[COLUMNS], first, second)
 lesson.figure("confusion", plots.confusions(results), first, second)
 
 # %% [markdown]
