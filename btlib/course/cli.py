@@ -1,6 +1,7 @@
 """The `btlib` command."""
 
 import argparse
+import atexit
 import gc
 import sys
 from collections.abc import Sequence
@@ -59,11 +60,11 @@ def _fetch(name: str) -> None:
 
 
 def _predict(options: argparse.Namespace) -> None:
-    gc.disable()  # Python would search the libraries' million objects for garbage, as they load and again at the end
+    # Python would spend a second searching the libraries' objects for garbage, as they load and again at the end.
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
     from btlib.course.predict import predict
 
-    gc.freeze()
-    gc.enable()
     table = predict(options.model, options.files, options.csv, options.overlays, not options.always_answer)
     print(table.to_string(index=False, float_format="{:.3f}".format, na_rep=""), NOTICE, sep="\n")
 

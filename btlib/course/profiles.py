@@ -36,7 +36,7 @@ def _brief(epochs: int) -> dict[str, int]:
 SETTINGS: dict[str, tuple[Any, Any, Any]] = {
     # setting              demo     class    paper
     "real_data":          (False,   True,    True),
-    "phantom_step":       ({"05": 2, "06": 2, "07": 3, "09": 4}, {}, {}),  # these keep one phantom slice in so many
+    "phantom_step":       ({"05": 2, "06": 2, "07": 3, "09": 10}, {}, {}),  # these keep one phantom slice in so many
     "viewing_size":       (128,     256,     256),
     # Notebook 02. Each network has an image size, changes to its recipe, and the protocols that it runs.
     "own_network_size":   (32,      32,      64),
