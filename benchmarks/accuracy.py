@@ -12,7 +12,11 @@ import btlib
 from btlib.evaluation import holdout
 
 # size, changes to the recipe
-NETWORKS = {"btc_fcnn": (64, {"early_stopping": False}), "cnn12": (64, {"epochs": 10}), "tumour_guided": (64, {})}
+NETWORKS = {
+    "btc_fcnn": (64, {"early_stopping": False}),
+    "cnn12": (64, {"epochs": 10}),
+    "tumour_guided": (64, {"epochs": 8, "learning_rate": 1.5e-3, "augment": True}),
+}
 
 
 def main():

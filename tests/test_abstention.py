@@ -113,6 +113,16 @@ def test_an_overlay_shows_the_outline(outlining, tmp_path):
     assert line.sum() < 0.2 * mask.sum()
 
 
+def test_an_overlay_shows_attention_if_no_mask_taught_the_outline(tmp_path):
+    data, network = spots(16, 0), partial(Guided, pretrained=False, stages=3, outlines=True)
+    net = btlib.CNNClassifier(network, epochs=1, batch_size=16).fit(data.images, data.labels, data.groups)
+    Image.fromarray(data.images[1]).save(tmp_path / "scan.png")
+    predict(btlib.save_model(net, tmp_path / "model"), [tmp_path / "scan.png"], None, tmp_path / "maps", False)
+    (file,) = (tmp_path / "maps").iterdir()
+    red, _, blue = np.asarray(Image.open(file), int)[:384].T
+    assert np.mean(red > blue) > 0.5
+
+
 @given(st.integers(0, 2**31 - 1))
 def test_dice_is_symmetric_and_runs_from_0_for_no_overlap_to_1_for_the_same(seed):
     one, other = np.random.default_rng(seed).random((2, 5, 3, 3)) < 0.2

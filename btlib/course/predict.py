@@ -55,7 +55,8 @@ def predict(
 
 def _marks(network: Any, images: np.ndarray) -> Iterator[np.ndarray]:
     """How strongly to colour each pixel of an overlay: on the tumour's outline, or else by a heat map."""
-    if not getattr(network, "outlines", False):
+    # Without masks nothing trains the outline, so its last bias is still 0.
+    if not (getattr(network, "outlines", False) and network.arrays["decoder.out.bias"][...].any()):
         yield from (0.6 * resize(heat, OVERLAY_SIDE) for heat in heat_map(network, images))
         return
     for probability in tumour_probability(network, images):

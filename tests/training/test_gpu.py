@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from btlib.models import RECIPES, Guided
+from btlib.models import RECIPES
 from btlib.models.pretrained import BACKBONES, FineTuned
 from btlib.training.loop import Batch, Examples, Method, State, make_optimizer, train_step
 
@@ -14,8 +14,8 @@ def blank(name):
     if name in BACKBONES:
         size = BACKBONES[name].smallest
         return nnx.eval_shape(lambda: FineTuned(size, 3, nnx.Rngs(0), name, blank=True)), size
-    if name == "tumour_guided":
-        return Guided(64, 3, nnx.Rngs(0), window=1, stages=3, blank=True), 64
+    if name.startswith("tumour_guided"):
+        return RECIPES[name][0](64, 3, nnx.Rngs(0), blank=True), 64
     size = 186 if name == "irmak_type" else 64
     return RECIPES[name][0](size, 3, nnx.Rngs(0)), size
 
