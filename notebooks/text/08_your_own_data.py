@@ -212,10 +212,10 @@ models = {
 }
 
 # %% [markdown]
-# Then comes the network of [notebook 7](07_beyond_the_papers.ipynb), in its quick form,
-# `"tumour_guided_quick"`. We choose it as our model *now*, before we see any score. To pick the best row afterwards would be
-# to choose on the test folds. It learns from masks if there are any. The example has none, so the network must find out
-# by itself where to look.
+# Then comes the network of [notebook 7](07_beyond_the_papers.ipynb), in its quick form, `"tumour_guided_quick"`. We
+# choose it as our model *now*, before we see any score. To pick the best row afterwards would be to choose on the test
+# folds. It learns from masks if there are any. The example has none, so the network must find out by itself where to
+# look.
 
 # %%
 net = models["tumour-guided"] = btlib.CNNClassifier("tumour_guided_quick", **lesson.settings.own_changes)
