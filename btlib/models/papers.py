@@ -68,10 +68,7 @@ RECIPES: dict[str, tuple[Callable[..., nnx.Module], Recipe]] = {
     "irmak_detect": (partial(irmak, blocks=2), _IRMAK(batch_size=32)),
     "irmak_type": (partial(irmak, blocks=6), _IRMAK(batch_size=64)),
     "irmak_grade": (partial(irmak, blocks=3), _IRMAK(batch_size=64)),
-    "tumour_guided": (
-        partial(_OUTLINING, window=1, frozen=False),
-        _GUIDED(epochs=24, learning_rate=4e-3, augment="wide"),
-    ),
+    "tumour_guided": (partial(_OUTLINING, window=0.67), _GUIDED(epochs=24, learning_rate=1.5e-3, augment="wide")),
     "tumour_guided_quick": (partial(_OUTLINING, window=0.625), _GUIDED(epochs=12, learning_rate=1.5e-3)),
     "tumour_guided_small": (partial(Guided, pretrained=False), _GUIDED(epochs=30, learning_rate=3e-3)),
     **{name: (partial(FineTuned, name=name), Recipe(batch_size=25, learning_rate=1e-4)) for name in BACKBONES},

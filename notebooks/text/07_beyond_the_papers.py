@@ -232,8 +232,9 @@ lesson.figure("ablation", plots.accuracies(ladder), small)
 #
 # ## Two more changes
 #
-# The library's `"tumour_guided"` is our pretrained network and loss, with two additions. They were chosen on validation
-# patients too, in [longer runs](../docs/model-card.md). The first is a *wide* augmentation, which imitates other
+# The library's `"tumour_guided"` is our pretrained network and loss, trained in windows for 24 epochs, with two
+# additions. They were chosen on validation patients too, in
+# [longer runs](../docs/models.md#what-each-change-is-worth). The first is a *wide* augmentation, which imitates other
 # scanners and the way in which pictures are exported. It crops the slice, lights it unevenly, clips its brightest
 # greys, and rounds it as JPEG does.
 
@@ -255,7 +256,7 @@ lesson.figure("augmented_widely", plots.slices(copies.with_images(255 * moved), 
 # Two final candidates go to the test folds: `"tumour_guided"`, and the small network in windows. The small one shows
 # what the masks achieve without any help from photographs. The two can get slices of different sizes, which the table's
 # caption gives in the order of its rows. To save time, `demo` and `class` take `"tumour_guided_quick"` in place of the
-# first. It has the outline but not the wide augmentation, and trains in windows, for half as many epochs.
+# first. It has the outline but not the wide augmentation, and trains for half as many epochs.
 
 # %%
 net = btlib.CNNClassifier(settings.guided_recipe, **settings.guided_changes)
