@@ -319,7 +319,8 @@ lesson.table("surprise", scores.rename_axis("tested on"), data)
 # ## Where the course ends
 #
 # That model comes with the course, already trained. Here it outlines and names the tumours of patients whom it has
-# never seen. It has learnt only from real scans, so under `demo` it is often wrong about our drawings.
+# never seen. It can make mistakes in both. It has learnt only from real scans, so under `demo` it is often wrong about
+# our drawings.
 
 # %%
 from dataclasses import replace

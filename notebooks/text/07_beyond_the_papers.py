@@ -30,7 +30,7 @@
 # - check its probabilities, let it decline to answer, and save it.
 #
 # **You need** [notebook 1](01_data.ipynb), [notebook 2](02_cnn_design.ipynb) and [notebook 6](06_comparison.ipynb).
-# **Run time:** about 35 minutes under `class`, [on two processor cores](../docs/performance.md). `demo` is quicker.
+# **Run time:** about 50 minutes under `class`, [on two processor cores](../docs/performance.md). `demo` is quicker.
 # Finished [folds](../docs/glossary.md#fold) are kept on disk, so an interrupted run goes on where it stopped.
 #
 # Under `demo`, training is too brief for these networks to learn much. Read the committed table that follows each of

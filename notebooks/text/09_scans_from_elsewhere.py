@@ -134,7 +134,7 @@ scores = pd.DataFrame({name: btlib.evaluate_fitted(neighbour, part).summary() fo
 
 # %% [markdown]
 # Most of the second collection is the first one. On those copies, the nearest neighbour only has to remember. On the
-# rest, it is no better than a guess. The [leak](../docs/glossary.md#leak) of the rest is unknown, because those
+# rest, it is worse than a guess. The [leak](../docs/glossary.md#leak) of the rest is unknown, because those
 # pictures name no patients.
 
 # %%
@@ -169,9 +169,10 @@ lesson.table("scores", scores[COLUMNS], first, second)
 lesson.figure("confusion", plots.confusions(results), first, second)
 
 # %% [markdown]
-# The score falls, though far less than the nearest neighbour's did. Nobody has checked the pictures from elsewhere with
-# care. Some do not look like the same kind of scan, and some [labels](../docs/glossary.md#label) look doubtful. So this
-# is a rough test, but it is a real one.
+# The score falls, though far less than the nearest neighbour's did. Most of the new mistakes mix up
+# [gliomas](../docs/glossary.md#glioma) and [meningiomas](../docs/glossary.md#meningioma). The pictures from elsewhere
+# are untidy. Some do not look like the same kind of scan, and some [labels](../docs/glossary.md#label) look doubtful.
+# So this is a rough test, but it is a real one.
 #
 # ## Why does it fall?
 #
@@ -273,7 +274,11 @@ table = {place: {name: each.score(*test) for name, each in repairs.items()} for 
 lesson.table("repairs", pd.DataFrame(table).rename_axis("repair"), first, second)
 
 # %% [markdown]
-# REPAIRS
+# Without a repair, merely exporting the slices takes away almost half of the accuracy. Both repairs win some of it
+# back, and both cost a little at home. We would choose cropping. But the last column gains much less than our imitation
+# promised, so the real shift is more than cropping and brightness. The trained model has had the second repair already.
+# Its [model card](../docs/model-card.md) shows that it loses little on the imitation, and still it fell on the real
+# thing.
 #
 # ## Knowing when not to answer
 #
@@ -304,7 +309,10 @@ shares = {name: each.replace("", "names a tumour").value_counts(normalize=True) 
 lesson.table("abstention", pd.DataFrame(shares).fillna(0).T.rename_axis("share of"), first, second)
 
 # %% [markdown]
-# ABSTENTION
+# The checks stop every photograph, and let nearly all new patients at home through. They also turn away a quarter of
+# the tumours from elsewhere. **But the model still names a tumour in three of every four healthy heads.** It has never
+# seen a healthy head, and it takes some part of most of them for a tumour. A stricter threshold would catch more of
+# them, but it would also miss more real tumours. A model for a clinic would have to learn from healthy heads too.
 #
 # ## Your own picture
 #
