@@ -32,7 +32,7 @@
 # under `class`, [on two processor cores](../docs/performance.md). `demo` is quicker.
 #
 # Under `demo`, both collections are [phantoms](../docs/glossary.md#phantom), which the trained model has never seen.
-# Read the committed table that follows each of yours. The text describes those real results.
+# Each of your tables is followed by the same table from real scans. The text describes those.
 
 # %% tags=["parameters"]
 profile = "demo"  # @param ["demo", "class", "paper"]
@@ -100,7 +100,7 @@ print(f"{len(first)} slices in the first collection, {len(second)} in the second
 # %% [markdown]
 # To train on one collection and test on another is called *external validation*. It is thought to be the strictest
 # test. We try it with the weakest model that we know: the [nearest neighbour](../docs/glossary.md#nearest-neighbour) on
-# small thumbnails. In [notebook 1](01_data.ipynb), it did poorly on new patients.
+# small thumbnails. In [notebook 1](01_data.ipynb), it was right for only about 70 % of the slices of new patients.
 
 # %%
 from sklearn.neighbors import KNeighborsClassifier
@@ -134,8 +134,8 @@ scores = pd.DataFrame({name: btlib.evaluate_fitted(neighbour, part).summary() fo
 
 # %% [markdown]
 # Most of the second collection is the first one. On those copies, the nearest neighbour only has to remember. On the
-# rest, it is worse than a guess. The [leak](../docs/glossary.md#leak) of the rest is unknown, because those
-# pictures name no patients.
+# rest, it is no better than a guess. The [leak](../docs/glossary.md#leak) of the rest is unknown, because those
+# pictures name no patients. ("Upsampled" in the caption means that our copy of these pictures was smaller than 192 px.)
 
 # %%
 COLUMNS = ["accuracy", "low", "high", "leak", "leak found"]
@@ -146,7 +146,8 @@ lesson.table("overlap", scores[COLUMNS].assign(slices=sizes), first, second)
 # ## The honest score
 #
 # Now we take the trained model. Its file remembers whom it was trained on, so we can pick out the patients of the first
-# collection whom it has never seen. They give its score at home. First, here are its outlines for some of them.
+# collection whom it has never seen. They give its score at home. The model also marks the tumour, so first we look at
+# that.
 
 # %%
 from btlib.outlines import tumour_probability
@@ -158,8 +159,8 @@ outlines = {"the model's outline": (tumour_probability(model.network_, shown.ima
 lesson.figure("outlines", plots.heat_maps_over(outlines), first)
 
 # %% [markdown]
-# The colour is the model's probability of tumour, and the white line is the true [mask](../docs/glossary.md#mask). We
-# score the model at home and away.
+# The colour is the model's probability of tumour, and the white line is the true [mask](../docs/glossary.md#mask). The
+# model can miss a tumour, or mark a patch that is none. Now we score its answers at home and away.
 
 # %%
 places = {"new patients at home": unseen, "from elsewhere": elsewhere}
@@ -171,15 +172,15 @@ lesson.figure("confusion", plots.confusions(results), first, second)
 # %% [markdown]
 # The score falls, though far less than the nearest neighbour's did. Most of the new mistakes mix up
 # [gliomas](../docs/glossary.md#glioma) and [meningiomas](../docs/glossary.md#meningioma). The pictures from elsewhere
-# are untidy. Some do not look like the same kind of scan, and some [labels](../docs/glossary.md#label) look doubtful.
-# So this is a rough test, but it is a real one.
+# are untidy. Some seem to be other kinds of scan, and we cannot check their [labels](../docs/glossary.md#label). So
+# this is a rough test, but it is a real one.
 #
 # ## Why does it fall?
 #
 # When new pictures differ from the training pictures in a regular way, that is called a *domain shift*. To repair one,
 # first find out what has shifted. We will measure two simple things inside the head.
 #
-# **Build it.** Return the smallest rectangle of `image` that holds every pixel brighter than `background`.
+# **Build it.** Return `image`, cropped to the smallest rectangle that holds every pixel brighter than `background`.
 
 
 # %% tags=["exercise"]
@@ -190,7 +191,7 @@ def crop_to_head(image, background):
 crop_to_head = answer_or_solution(crop_to_head)
 
 # %% [markdown]
-# For each picture, we take the width of that rectangle and its mean grey.
+# For each picture, we take that rectangle's mean grey, and its width as a share of the picture's.
 
 # %%
 BACKGROUND = 30
@@ -203,8 +204,8 @@ def summary(images):
 
 
 # %% [markdown]
-# Each curve shows what share of the pictures lie below a value. The third is our own imitation: `exported` crops a
-# slice to the head, brightens it, shrinks it and saves it as JPEG.
+# Each curve shows what share of the pictures lie below a value. The third curve is our imitation of the pictures from
+# elsewhere. `exported` takes a slice from home, crops it to the head, brightens it, shrinks it and saves it as JPEG.
 
 # %%
 sets = {"at home": first.images, "from elsewhere": elsewhere.images, "at home, exported": exported(unseen.images)}
@@ -217,8 +218,9 @@ axes[1].legend()
 lesson.figure("shift", figure, first, second)
 
 # %% [markdown]
-# The pictures from elsewhere were cropped more closely, and they are brighter. Neither has anything to do with the
-# tumour. Both come from the way in which somebody saved the scan.
+# The pictures from elsewhere were cropped more closely, and they are brighter. Our imitation goes a little further in
+# both. Neither change has anything to do with the tumour. Both could come from the scanner, or from the way in which
+# somebody saved the scan.
 #
 # ## Two repairs
 #
@@ -244,7 +246,8 @@ def plain(*first_steps):
 
 # %% [markdown]
 # The second repair adds a changed copy of each training [slice](../docs/glossary.md#slice). It uses the wide
-# augmentation of [notebook 7](07_beyond_the_papers.ipynb).
+# augmentation of [notebook 7](07_beyond_the_papers.ipynb), here without masks. That returns greys from 0 to 1, so we
+# multiply them by 255.
 
 # %%
 from btlib.evaluation import holdout
@@ -275,29 +278,35 @@ lesson.table("repairs", pd.DataFrame(table).rename_axis("repair"), first, second
 
 # %% [markdown]
 # Without a repair, merely exporting the slices takes away almost half of the accuracy. Both repairs win some of it
-# back, and both cost a little at home. We would choose cropping. But the last column gains much less than our imitation
-# promised, so the real shift is more than cropping and brightness. The trained model has had the second repair already.
-# Its [model card](../docs/model-card.md) shows that it loses little on the imitation, and still it fell on the real
-# thing.
+# back, and both lose some accuracy at home, cropping the most. We would still choose cropping. But the last column
+# gains much less than our imitation promised, so the real shift is more than cropping and brightness. For one thing,
+# the mix of classes differs. Most pictures from elsewhere show meningiomas, so always answering "meningioma" would beat
+# both repairs there.
+#
+# The trained model has had the second repair already. Its [model card](../docs/model-card.md) shows that it loses
+# little on the imitation, and still it fell on the real thing.
 #
 # ## Knowing when not to answer
 #
-# Our model knows three classes, and its probabilities always add up to 1. So it names a tumour in a healthy head, and
-# even in a cat. Low confidence does not warn us, because a [network](../docs/glossary.md#network) can be very confident
-# about a picture that is unlike any it has seen. It needs checks of their own, after which it may *abstain*.
+# Our model knows three classes, and its probabilities always add up to 1. So by itself it would name a tumour in a
+# healthy head, and even in a cat. Low confidence does not warn us, because a [network](../docs/glossary.md#network) can
+# be very confident about a picture that is unlike any it has seen. It needs checks of their own, after which it may
+# *abstain*.
 
 # %%
 drawings.abstention()
 
 # %% [markdown]
-# The second check sums up a picture in 80 numbers $x$, which describe its layout. The training slices have a mean $\mu$
-# and a covariance matrix $\Sigma$ of these numbers. The *Mahalanobis distance* says how many standard deviations lie
-# between the picture and that mean:
+# The first check stops a picture whose pixels are all equal. The second sums up a picture in 80 numbers $x$, which are
+# its brightness in 8 x 8 squares and the strength of its edges in 4 x 4. The training slices give the mean $\mu$ of
+# these numbers. They also give the covariance matrix $\Sigma$, which says how much the numbers vary, alone and
+# together. The *Mahalanobis distance* says how many standard deviations lie between the picture and that mean:
 #
 # $$d = \sqrt{(x - \mu)^\top \, \Sigma^{-1} \, (x - \mu)}$$
 #
-# The third check asks whether the outline has any area that looks like a tumour. Each check has a threshold, which was
-# set so that nearly all slices of new patients at home still pass. No picture from elsewhere helped to set them.
+# The third check asks whether the outline has any area that looks like a tumour. The last two checks have thresholds,
+# which were set on training and validation patients so that nearly all their slices pass. No picture in the next table
+# helped to set them.
 
 # %%
 from btlib.abstention import reasons_to_abstain
@@ -330,8 +339,8 @@ if not picture:
     Image.fromarray(skimage.data.chelsea()).save(picture := lesson.outputs / "cat.png")
 
 # %% [markdown]
-# If the model answers, the picture also shows its outline. The answer is a classroom model's guess, and is not for
-# clinical use.
+# If the model abstains, it gives no probabilities, so they show as `NaN`. If it answers, the picture also shows its
+# outline. The answer is a classroom model's guess, and is not for clinical use.
 
 # %%
 from pathlib import Path
@@ -364,7 +373,7 @@ if check(accuracy_without_copies):
 
 # %% [markdown]
 # **2.** A model answers if its evidence for a tumour reaches a threshold. `evidence` has a value for each validation
-# slice. Return the threshold at which a share `coverage` of them are answered.
+# slice. Use `np.quantile` to return the threshold at which a share `coverage` of them are answered.
 
 
 # %% tags=["exercise"]
@@ -377,8 +386,9 @@ if check(threshold_for):
     print(f"95 % of these slices have a pixel whose probability is above {threshold_for(peaks, 0.95):.2f}")
 
 # %% [markdown]
-# **3.** If the numbers do not depend on each other, the Mahalanobis distance is simple. Measure each one's offset from
-# its mean in standard deviations, and take the root of the sum of their squares. Return that distance for `row`.
+# **3.** If the numbers do not depend on each other, the Mahalanobis distance is simple. `training_rows` has a row for
+# each picture, and a column for each number. Measure how many standard deviations (`np.std`) each number of `row` lies
+# from its column's mean. Return the root of the sum of their squares.
 
 
 # %% tags=["exercise"]
@@ -410,8 +420,8 @@ if check(distance_from):
 #
 # <details><summary>We looked at the pictures from elsewhere before we designed the repairs. Does that matter?</summary>
 #
-# Yes, a little. We used none of their labels, but the repairs suit this shift. The next hospital may differ in other
-# ways, so only a third collection could confirm them.
+# Yes, a little. We did not train on them, but the repairs suit this shift. The next hospital may differ in other ways,
+# so only a third collection could confirm them.
 #
 # </details>
 #
