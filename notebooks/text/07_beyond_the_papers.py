@@ -233,10 +233,9 @@ lesson.figure("ablation", plots.accuracies(ladder), small)
 # ## Two more changes
 #
 # The library's `"tumour_guided"` is our pretrained network and loss, trained in windows for 24 epochs, with two
-# additions. They were chosen on validation patients too, in
-# [longer runs](../docs/models.md#what-each-change-is-worth). The first is a *wide* augmentation, which imitates other
-# scanners and the way in which pictures are exported. It crops the slice, lights it unevenly, clips its brightest
-# greys, and rounds it as JPEG does.
+# additions. They were chosen on validation patients too, in [longer runs](../docs/models.md). The first is a *wide*
+# augmentation, which imitates other scanners and the way in which pictures are exported. It crops the slice, lights it
+# unevenly, clips its brightest greys, and rounds it as JPEG does.
 
 # %%
 moved, moved_masks = augment(copies.images, copies.masks, jax.random.key(0), wide=True)
@@ -314,8 +313,8 @@ table.loc["all"] = overlaps.agg(["mean", "median"])
 lesson.table("dice", table.add_suffix(" Dice").rename_axis("class"), data)
 
 # %% [markdown]
-# The mean lies below the median, because a few tumours are missed altogether. Gliomas are the hardest. They grow into
-# the brain around them, so they have no sharp edge.
+# The mean lies below the median, because a few tumours are missed altogether. [Gliomas](../docs/glossary.md#glioma) are
+# the hardest. They grow into the brain around them, so they have no sharp edge.
 #
 # ## Where does it look?
 #
@@ -442,9 +441,9 @@ lesson.table("shortcuts", scores[["accuracy", "low", "high", "balanced accuracy"
 # [leak](../docs/glossary.md#leak), that comes from different patients whose tiny masks happen to be identical.
 #
 # A *confounder* is something that goes with the label for reasons outside the picture. In
-# [Figshare](../docs/glossary.md#figshare), every patient whose ID starts with `MR` has a
-# [glioma](../docs/glossary.md#glioma). Those scans may come from another scanner or hospital. Could the model be
-# recognising that source? (No [phantom](../docs/glossary.md#phantom) has such an ID.)
+# [Figshare](../docs/glossary.md#figshare), every patient whose ID starts with `MR` has a glioma. Those scans may come
+# from another scanner or hospital. Could the model be recognising that source? (No
+# [phantom](../docs/glossary.md#phantom) has such an ID.)
 
 # %%
 rows = result.predictions.assign(right=result.predictions["label"] == result.predictions["predicted"])

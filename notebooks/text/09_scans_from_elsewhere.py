@@ -89,18 +89,19 @@ model = btlib.load_model("tumour_guided")
 # ## A second data set
 #
 # The first collection is [Figshare](../docs/glossary.md#figshare), which we have used throughout. The second is a
-# popular one from the website Kaggle, which we call [Sartaj](../docs/data.md#sources) after its author. It has the same
-# three tumours, and also healthy heads, which we keep for later. Its terms do not let us publish its pictures, so this
-# page shows none.
+# popular one from the website Kaggle, which we call [Sartaj](../docs/data.md) after its author. It has the same three
+# tumours, and also healthy heads, which we keep for later. Its terms do not let us publish its pictures, so this page
+# shows none.
 
 # %%
 first, second, healthy = collections(lesson, model.size_)
 print(f"{len(first)} slices in the first collection, {len(second)} in the second, and {len(healthy)} healthy heads")
 
 # %% [markdown]
-# To train on one collection and test on another is called *external validation*. It is thought to be the strictest
-# test. We try it with the weakest model that we know: the [nearest neighbour](../docs/glossary.md#nearest-neighbour) on
-# small thumbnails. In [notebook 1](01_data.ipynb), it was right for only about 70 % of the slices of new patients.
+# To train on one collection and test on another is called *external [validation](../docs/glossary.md#validation)*. It
+# is thought to be the strictest test. We try it with the weakest model that we know: the
+# [nearest neighbour](../docs/glossary.md#nearest-neighbour) on small thumbnails. In [notebook 1](01_data.ipynb), it was
+# right for only about 70 % of the [slices](../docs/glossary.md#slice) of new patients.
 
 # %%
 from sklearn.neighbors import KNeighborsClassifier
@@ -245,9 +246,9 @@ def plain(*first_steps):
 
 
 # %% [markdown]
-# The second repair adds a changed copy of each training [slice](../docs/glossary.md#slice). It uses the wide
-# augmentation of [notebook 7](07_beyond_the_papers.ipynb), here without masks. That returns greys from 0 to 1, so we
-# multiply them by 255.
+# The second repair adds a changed copy of each training slice. It uses the wide augmentation of
+# [notebook 7](07_beyond_the_papers.ipynb), here without masks. That returns greys from 0 to 1, so we multiply them by
+# 255.
 
 # %%
 from btlib.evaluation import holdout
@@ -263,9 +264,9 @@ repairs = {
 }
 
 # %% [markdown]
-# It is tempting to keep whichever repair scores best on the pictures from elsewhere. But they would then be
-# [validation](../docs/glossary.md#validation) data, and we would have no test left. So we choose by our imitation, on
-# validation patients. Cover the last column while you choose.
+# It is tempting to keep whichever repair scores best on the pictures from elsewhere. But they would then be validation
+# data, and we would have no test left. So we choose by our imitation, on validation patients. Cover the last column
+# while you choose.
 
 # %%
 tests = {
