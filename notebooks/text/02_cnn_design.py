@@ -31,7 +31,7 @@
 #   [feature maps](../docs/glossary.md#feature-map);
 # - measure how much each network loses on new patients.
 #
-# **You need** [notebook 0](00_start_here.ipynb) and [notebook 1](01_data.ipynb). **Run time:** about 11 minutes under
+# **You need** [notebook 0](00_start_here.ipynb) and [notebook 1](01_data.ipynb). **Run time:** about 16 minutes under
 # `class`, [on two processor cores](../docs/performance.md). `demo` is quicker. `class` also downloads two more data
 # sets.
 

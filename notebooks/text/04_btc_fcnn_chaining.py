@@ -33,7 +33,7 @@
 # - separate the [leak](../docs/glossary.md#leak) between a patient's [slices](../docs/glossary.md#slice) from the leak
 #   through carried weights.
 #
-# **You need** [notebook 1](01_data.ipynb) and [notebook 2](02_cnn_design.ipynb). **Run time:** about 16 minutes under
+# **You need** [notebook 1](01_data.ipynb) and [notebook 2](02_cnn_design.ipynb). **Run time:** about 17 minutes under
 # `class`, [on two processor cores](../docs/performance.md). `demo` is quicker. Finished folds are kept on disk, so an
 # interrupted run goes on where it stopped.
 

@@ -32,7 +32,7 @@
 # - build a [one-versus-one](../docs/glossary.md#one-versus-one) vote, and break its ties;
 # - find out which parts of a pipeline are useful.
 #
-# **You need** [notebook 1](01_data.ipynb) and [notebook 2](02_cnn_design.ipynb). **Run time:** about 12 minutes under
+# **You need** [notebook 1](01_data.ipynb) and [notebook 2](02_cnn_design.ipynb). **Run time:** about 13 minutes under
 # `class`, [on two processor cores](../docs/performance.md). `demo` is quicker. Two
 # [pretrained](../docs/glossary.md#pretrained) networks are downloaded on first use.
 

@@ -30,7 +30,7 @@
 # - test a model fairly beside its [baselines](../docs/glossary.md#baseline);
 # - save the model, use it on new files, and hand in a one-page report.
 #
-# **You need** [notebook 1](01_data.ipynb) and [notebook 7](07_beyond_the_papers.ipynb). **Run time:** about 6 minutes
+# **You need** [notebook 1](01_data.ipynb) and [notebook 7](07_beyond_the_papers.ipynb). **Run time:** about 7 minutes
 # under `class`, [on two processor cores](../docs/performance.md). `demo` is quicker. That is for the example folder.
 # More [slices](../docs/glossary.md#slice) take longer.
 
