@@ -29,6 +29,12 @@ def own_folders(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "kagglehub", SimpleNamespace())
 
 
+@pytest.fixture(autouse=True)
+def no_progress_lines(monkeypatch):
+    """What a test prints must not depend on the machine's speed."""
+    monkeypatch.setattr("btlib.progress.time", SimpleNamespace(monotonic=lambda: 0))
+
+
 @pytest.fixture
 def real_data(monkeypatch, phantom_cache):
     if REAL_DATA is None or not (REAL_DATA / "figshare" / "manifest.csv").is_file():
