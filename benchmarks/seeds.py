@@ -1,6 +1,6 @@
 """How much a tumour-guided recipe's scores on Figshare depend on the seed. Each seed and split costs five fits.
 
-python benchmarks/seeds.py --csv figures/paper/seeds.csv
+python benchmarks/seeds.py --csv figures/paper/experiments/guided_seeds.csv
 """
 
 import argparse
