@@ -116,6 +116,7 @@ SHORT: dict[str, Any] = {
         for name in ("irmak_detect", "irmak_type", "irmak_grade")
     },
     "btc_chain_variants": [],
+    "guided_official": [],
     "baseline_size": 227,
     "baselines": _each("frozen", "resnet18", "resnet50", "mobilenet_v2"),
 }
