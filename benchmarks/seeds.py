@@ -1,4 +1,4 @@
-"""How much a tumour-guided recipe's scores on Figshare depend on the seed. Each seed and split costs five fits.
+"""How much a tumour-guided recipe's scores on Figshare depend on the seed. Each seed, split and fold costs one fit.
 
 python benchmarks/seeds.py --csv figures/paper/experiments/guided_seeds.csv
 """
@@ -17,15 +17,15 @@ from btlib.evaluation import folds
 from btlib.outlines import dice, tumour_probability
 
 
-def row(network, data, split, seed):
+def row(network, data, split, seed, numbers):
+    pairs = [pair for number, pair in enumerate(folds(data, split), 1) if number in numbers]
     net = btlib.CNNClassifier(network, random_state=seed)
-    result = btlib.evaluate(net, data, split)
-    print(f"{network}, seed {seed}: {result}", flush=True)
-    scores = {"network": network, "size": data.size, "split": split, **result.summary()}
+    result = btlib.evaluate(net, data, pairs)
+    print(f"{network}, split {split}, seed {seed}: {result}", flush=True)
+    scores = {"network": network, "size": data.size, "split": split, "folds": " ".join(map(str, numbers))}
+    scores |= {"slices": len(result.predictions), **result.summary()}
     if result.models[0].network_.outlines:
-        tests = [
-            (model.network_, data[rows]) for model, (_, rows) in zip(result.models, folds(data, split), strict=True)
-        ]
+        tests = [(model.network_, data[rows]) for model, (_, rows) in zip(result.models, pairs, strict=True)]
         overlaps = [dice(tumour_probability(each, test.images) > 0.5, test.masks) for each, test in tests]
         scores["Dice"] = np.concatenate(overlaps).mean()
     return with_provenance(pd.DataFrame([scores]), vars(net.recipe()), seed)
@@ -37,12 +37,13 @@ def main():
     parser.add_argument("--size", type=int, default=settings_for("paper").guided_size)
     parser.add_argument("--splits", nargs="+", default=["patient", "official"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--folds", nargs="+", type=int, choices=range(1, 6), default=[1, 2, 3, 4, 5])
     parser.add_argument("--csv", type=Path)
     options = parser.parse_args()
     data, rows = btlib.load("figshare", options.size), []
     for seed in options.seeds:
         for split in options.splits:
-            rows.append(row(options.network, data, split, seed))
+            rows.append(row(options.network, data, split, seed, options.folds))
             if options.csv:
                 write_csv(pd.concat(rows), options.csv)
 
